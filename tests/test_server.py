@@ -38,9 +38,9 @@ def no_waiting(monkeypatch):
     monkeypatch.setattr(remote, "FIRST_WAIT", 0)
 
 
-def vllm_reply(body, ids=(8, 9, 0), **changes):
-    choice = {"index": 0, "text": "ignored", "finish_reason": "stop", "token_ids": ids}
-    usage = {"prompt_tokens": len(body["prompt"]), "completion_tokens": 3}
+def vllm_reply(body, ids=(8, 9, 0), reason="stop", count=3, **changes):
+    choice = {"index": 0, "text": "ignored", "finish_reason": reason, "token_ids": ids}
+    usage = {"prompt_tokens": len(body["prompt"]), "completion_tokens": count}
     return 200, json.dumps({"choices": [choice], "usage": usage} | changes).encode()
 
 
@@ -73,6 +73,13 @@ def test_vllms_form_with_retries_and_no_weights(subject, loopback):
         (lambda body: vllm_reply(body, None), 1, "lacks token ids"),
         (lambda body: vllm_reply(body, [8]), 1, "returned 1 ids"),
         (lambda body: vllm_reply({"prompt": [0, 5, 6]}), 1, "counted 3 prompt"),
+        (lambda body: vllm_reply(body, model="other"), 1, "answered as 'other'"),
+        (lambda body: vllm_reply(body, [8, 1024, 0]), 1, "outside the model's"),
+        (lambda body: vllm_reply(body, [8, -1, 0]), 1, "outside the model's"),
+        (lambda body: vllm_reply(body, [8] * 7, count=7), 1, "past the limit of 6"),
+        (lambda body: vllm_reply(body, [8] * 3, "length"), 1, "after 3 of 6"),
+        (lambda body: vllm_reply(body, reason="abort"), 3, "try 3: .*abort"),
+        (lambda body: vllm_reply(body, reason="error"), 1, "reason 'error'"),
     ],
 )
 def test_a_failing_server_is_tried_a_bounded_number_of_times(
@@ -120,7 +127,8 @@ def llama(checkpoint, tmp_path):
         port = free.getsockname()[1]
     options = f"--host 127.0.0.1 --port {port} -t 1 --log-disable"
     options += " -ctk f32 -ctv f32 -m tiny.gguf"
-    with subprocess.Popen([program, *options.split()], cwd=tmp_path) as process:
+    command = [program, *options.split(), "--alias", checkpoint()]
+    with subprocess.Popen(command, cwd=tmp_path) as process:
         try:
             for _ in range(300):
                 time.sleep(0.1)

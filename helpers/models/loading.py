@@ -1,11 +1,10 @@
 """Loads a tokenizer and weights at a precision, and checks that they work."""
 
 import logging
-import math
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from importlib import import_module
-from typing import Any
+from typing import Any, get_args
 from unittest.mock import patch
 
 import torch
@@ -17,15 +16,14 @@ from transformers import (
     BitsAndBytesConfig,
     GenerationConfig,
 )
+from transformers.models.auto.tokenization_auto import get_tokenizer_config
 from transformers.pytorch_utils import Conv1D
 
 from helpers.checkpoints import require_supported
-from helpers.errors import StudyError, one_line
+from helpers.errors import StudyError, one_line, unknown
+from helpers.models import checks
 from helpers.models.architectures import Network
 from helpers.settings import Precision
-
-SENTENCE = "The sun rises in the east and sets in the west, so 12 + 30 = 42.\nThe end."
-MAX_LOSS = 0.6  # on SENTENCE, as a share of the loss of a uniform guess
 
 
 @cache
@@ -123,6 +121,10 @@ class Subject:
     batch_tokens: int = 2048
     batch_traces: int = 64
 
+    def __post_init__(self) -> None:
+        if self.precision not in get_args(Precision):
+            raise unknown("precision", self.precision, get_args(Precision))
+
     def _load(self, loader: Any, **options: Any) -> Any:
         transformers.logging.disable_progress_bar()
         transformers.logging.set_verbosity_error()
@@ -135,6 +137,7 @@ class Subject:
 
     @cached_property
     def config(self) -> Any:
+        checks.refuse_adapter(self.source, self.revision)
         config = self._load(AutoConfig)
         require_supported(self.source, config.model_type)
         if "sliding_attention" in (getattr(config, "layer_types", None) or ()):
@@ -154,11 +157,13 @@ class Subject:
     @cached_property
     def tokenizer(self) -> Any:
         tokenizer = self._load(AutoTokenizer, config=self.config)
-        ids = tokenizer.encode(SENTENCE, add_special_tokens=False)
-        if (text := tokenizer.decode(ids)) != SENTENCE:
-            raise StudyError(
-                f"The tokenizer of {self.source} turns {SENTENCE!r} into {text!r}."
-            )
+        checks.check_round_trip(tokenizer, self.source)
+        # transformers 5 drops this flag, through which the R1 distills ask for their
+        # start token.
+        saved = get_tokenizer_config(self.source, revision=self.revision)
+        has_start = tokenizer.encode("a")[0] == tokenizer.bos_token_id
+        if saved.get("add_bos_token") and not has_start:
+            tokenizer.add_bos_token = True
         return tokenizer
 
     @cached_property
@@ -177,6 +182,12 @@ class Subject:
 
     @cached_property
     def network(self) -> Network:
+        # transformers would keep the saved quantisation, whatever was asked for.
+        if (saved := checks.saved_precision(self.config)) not in (None, self.precision):
+            raise StudyError(
+                f"{self.source} was saved in {saved}, so it cannot run at "
+                f"{self.precision}. Use the checkpoint that it was quantised from."
+            )
         # cuDNN plans afresh for each key length, which changes at every decoding step.
         torch.backends.cuda.enable_cudnn_sdp(False)
         network, report = self._load(
@@ -184,26 +195,18 @@ class Subject:
             config=self.config,
             attn_implementation="sdpa",
             use_safetensors=True,
+            use_kernels=False,  # or on CUDA it would fetch code from the hub
             output_loading_info=True,
             **_options(self.precision),
         )
-        if missing := sorted(report["missing_keys"]):
-            raise StudyError(f"{self.source} lacks weights such as {missing[0]}.")
-        if any(weight.is_meta for weight in network.parameters()):
-            raise StudyError(
-                f"{self.source} does not fit in GPU memory at {self.precision}."
-            )
+        checks.check_network(
+            network, report["missing_keys"], self.source, self.precision
+        )
         network.eval().requires_grad_(False)
         if self.untrained:
             reinitialise(network)
         use_onednn(network)
-        ids = torch.tensor([self.tokenizer.encode(SENTENCE)], device=network.device)
         if self.fluent:
-            with torch.no_grad():
-                loss = network(ids, labels=ids).loss.item()
-            if not loss < MAX_LOSS * math.log(self.config.vocab_size):
-                raise StudyError(
-                    f"{self.source} at {self.precision} has a loss of {loss:.1f} on a "
-                    "plain sentence, so its weights or tokenizer are broken."
-                )
+            name = f"{self.source} at {self.precision}"
+            checks.check_fluency(network, self.tokenizer, name)
         return network

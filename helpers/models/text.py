@@ -8,6 +8,13 @@ import numpy as np
 
 OPEN, CLOSE = "<think>", "</think>"
 SLOT = "\ue000"  # a private-use character that stands for the question
+# Some chat templates write today's date. Defined ahead of them, this macro makes it
+# 26 July 2024 on every day, which is the date that Llama 3's templates fall back on.
+FIXED_DATE = (
+    "{% macro strftime_now(format) %}{{ format | replace('%d', '26') "
+    "| replace('%m', '07') | replace('%b', 'Jul') | replace('%B', 'July') "
+    "| replace('%Y', '2024') }}{% endmacro %}{{ '' }}"
+)
 
 
 def plain_ids(tokenizer: Any, text: str) -> list[int]:
@@ -31,6 +38,7 @@ def chat_ids(tokenizer: Any, question: str, options: dict) -> list[int]:
         [{"role": "user", "content": SLOT}],
         tokenize=False,
         add_generation_prompt=True,
+        chat_template=FIXED_DATE + tokenizer.get_chat_template(),
         **options,
     ).split(SLOT)
     head, tail, body, whole = (
