@@ -9,11 +9,13 @@ if TYPE_CHECKING:
     from helpers.analysis.statistics import layer_statistics
     from helpers.models.interactive import hidden_states
     from helpers.probes.sweep import probe
+    from helpers.tasks.answers import grade
 
-__all__ = ["StudyError", "hidden_states", "layer_statistics", "probe"]
+__all__ = ["StudyError", "grade", "hidden_states", "layer_statistics", "probe"]
 
 # Imported on first use, so that the paper and `study problems` start without torch.
 _HOMES = {
+    "grade": "helpers.tasks.answers",
     "hidden_states": "helpers.models.interactive",
     "layer_statistics": "helpers.analysis.statistics",
     "probe": "helpers.probes.sweep",

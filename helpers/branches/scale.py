@@ -9,7 +9,7 @@ from helpers.branches.views import View, estimate, gap, main_view, stacked
 from helpers.jobs import Job
 from helpers.models.text import after_thinking
 from helpers.run import Run
-from helpers.tasks.answers import is_correct
+from helpers.tasks.answers import grade
 
 THINK = ("closed", "empty", "cut_off", "no_opener")
 
@@ -21,11 +21,10 @@ def trace_summary(run: Run, task: str) -> dict:
     ran = traces[traces.stop != "too_long"]
     # Judged afresh, so that a better answer check needs no new traces.
     answers = {problem.id: problem.answer for problem in run.selection(task).depth}
-    right = [
-        is_correct(
-            after_thinking(row.text, row.think), answers[row.id], row.stop == "end"
-        )
+    grades = [
+        grade(after_thinking(row.text, row.think), answers[row.id], row.stop == "end")
         for row in ran.itertuples()
+        if answers[row.id] is not None
     ]
     return {
         "task": task,
@@ -33,7 +32,9 @@ def trace_summary(run: Run, task: str) -> dict:
         "precision": entry.spec["precision"],
         "problems": len(traces),
         "too_long": len(traces) - len(ran),
-        "accuracy": pd.Series(right, dtype=float).mean(),
+        "accuracy": pd.Series([g is True for g in grades], dtype=float).mean(),
+        "wrong": pd.Series([g is False for g in grades], dtype=float).mean(),
+        "unread": pd.Series([g is None for g in grades], dtype=float).mean(),
         "truncated": (ran.stop == "length").mean(),
         "mean_tokens": rows.trace_tokens.mean(),
         "marker_share": rows.markers.sum() / max(1, rows.trace_tokens.sum()),

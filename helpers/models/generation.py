@@ -9,7 +9,7 @@ from helpers.models.loading import Subject
 from helpers.models.sampling import Request
 from helpers.models.text import after_thinking, chat_ids, think_span
 from helpers.settings import Sampling, Server
-from helpers.tasks.answers import is_correct
+from helpers.tasks.answers import grade
 from helpers.tasks.problem import Problem
 
 
@@ -32,7 +32,7 @@ def generate(
         )
     todo = [request for request in requests if request.stop is None]
     if server:
-        remote.run(server, subject.source, todo, sampling, subject.stop_ids)
+        remote.run(server, subject, todo, sampling)
     else:
         Decoder(subject, sampling).run(todo)
     return requests
@@ -65,6 +65,6 @@ def traces(
                 "trace_ids": request.tokens,
             }
             | {"stop": request.stop, "think": think, "text": text}
-            | {"correct": is_correct(reply, problem.answer, request.stop == "end")}
+            | {"correct": grade(reply, problem.answer, request.stop == "end")}
         )
     return pd.DataFrame(rows).astype({"correct": "boolean"})

@@ -1,5 +1,7 @@
+# Version 0.0, which needs no login. A corrected second version, yale-nlp/FOLIO on the
+# Hugging Face hub, is gated: set `hub: yale-nlp/FOLIO` to read that instead.
 reader: folio
-instruction: Reason step by step, then answer True, False or Unknown.
+instruction: Reason step by step, then put True, False or Unknown in \boxed{}.
 credit: FOLIO (Han et al. 2022), CC BY-SA 4.0, which also covers the derived graphs.
 sources:
   - file: folio/folio-train.jsonl

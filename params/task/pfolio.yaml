@@ -1,6 +1,6 @@
 # No `credit`: the terms of the gate are unchecked, so nothing of it is released.
 reader: pfolio
-instruction: Reason step by step, then answer True, False or Unknown.
+instruction: Reason step by step, then put True, False or Unknown in \boxed{}.
 sources:
   - file: pfolio/P-FOLIO.csv
     hub: yale-nlp/P-FOLIO

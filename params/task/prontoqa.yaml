@@ -1,7 +1,7 @@
 # PrOntoQA's authors publish a generator. These are a third party's files from it.
 reader: prontoqa
-instruction: Reason step by step, then answer True or False.
-credit: PrOntoQA (Saparov and He 2023), Apache-2.0.
+instruction: Reason step by step, then put True or False in \boxed{}.
+credit: PrOntoQA (Saparov and He 2023), Apache-2.0, in files from github.com/gpoesia/certified-reasoning (MIT).
 sources:
   - file: prontoqa/v1/1hop_random.json
     url: https://raw.githubusercontent.com/gpoesia/certified-reasoning/70a288989d37bf97a4f4372b80a01ba7cae184fb/learning/prontoqa/1hop_random.json

@@ -1,5 +1,5 @@
 reader: prontoqa
-instruction: Reason step by step, then answer True or False.
+instruction: Reason step by step, then put True or False in \boxed{}.
 credit: PrOntoQA (Saparov and He 2023), Apache-2.0.
 sources:
   - file: prontoqa/generated

@@ -1,5 +1,5 @@
 reader: proofwriter
-instruction: Reason step by step, then answer True or False.
+instruction: Reason step by step, then put True or False in \boxed{}.
 credit: ProofWriter (Tafjord, Dalvi and Clark 2021), CC BY.
 sources:
   - file: proofwriter/OWA/depth-5/meta-test.jsonl

@@ -1,5 +1,5 @@
 reader: strategyqa
-instruction: Reason step by step, then answer Yes or No.
+instruction: Reason step by step, then put Yes or No in \boxed{}.
 credit: StrategyQA (Geva et al. 2021), MIT.
 sources:
   - file: strategyqa/train.json
