@@ -8,6 +8,7 @@ from torch import Tensor
 
 from helpers.analysis.link import STATISTICS
 from helpers.errors import StudyError
+from helpers.probes.arrays import as_array
 
 TINY = 1e-300
 
@@ -69,7 +70,7 @@ def layer_statistics(states: ArrayLike) -> pd.DataFrame:
     The `eigen_` columns use s^2 in place of s. `isotropy` is 1 - |mean cosine to the
     uncentred centroid|. `norm_mad` is the median absolute deviation of the norms.
     """
-    blocks = np.asarray(states)
+    blocks = as_array(states, "states")
     if blocks.ndim != 3 or blocks.shape[1] < 2 or not blocks.size:
         raise StudyError(
             f"states has shape {blocks.shape}; expected (blocks, n, hidden), n >= 2."

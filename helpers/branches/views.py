@@ -15,7 +15,7 @@ from helpers.probes.targets import Target, depth_target, graph_target, groups_ne
 from helpers.run import Run
 from helpers.store import Entry
 from helpers.tasks.graphs import distances
-from helpers.tasks.problem import Problem
+from helpers.tasks.problem import Problem, groups_of
 
 MEANS = ["distortion", "stress", "tie_ceiling", "converged", "saturated"]
 GRAPH_MEANS = ["within_spearman", "edge_recovery", "depth_order"]
@@ -23,13 +23,13 @@ GRAPH_MEANS = ["within_spearman", "edge_recovery", "depth_order"]
 
 def can_probe(run: Run, problems: list[Problem]) -> bool:
     """Whether there are groups enough for the folds."""
-    return len({p.group for p in problems}) >= groups_needed(run.probe.folds)
+    return len(set(groups_of(problems))) >= groups_needed(run.probe.folds)
 
 
 def depths(problems: list[Problem]) -> Target:
     """The depth target."""
     values = np.array([problem.depth for problem in problems], float)
-    return depth_target(values, [problem.group for problem in problems])
+    return depth_target(values, groups_of(problems))
 
 
 @dataclass
@@ -54,7 +54,9 @@ class View:
 
     @cached_property
     def problems(self) -> list[Problem]:
-        return list(compress(self.run.work.problems(self.job), self._all_rows.kept))
+        kept = list(compress(self.run.work.problems(self.job), self._all_rows.kept))
+        self.run.used[self.job.task] = len(kept)
+        return kept
 
     @cached_property
     def target(self) -> Target:
@@ -64,7 +66,7 @@ class View:
             return depths(self.problems)
         kind = self.run.config.tasks[self.job.task].distance
         matrices = [distances(problem, kind) for problem in self.problems]
-        return graph_target(matrices, [problem.group for problem in self.problems])
+        return graph_target(matrices, groups_of(self.problems))
 
     def states(self, layer: int | str, pool: str | None = None) -> np.ndarray:
         """One layer, or `norm` for the last after the final norm (rows, hidden)."""

@@ -1,16 +1,33 @@
 """Hidden states in one call, for use at a prompt or in a notebook."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 from os import PathLike
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from helpers.errors import StudyError, unknown
 from helpers.models.architectures import Site
 from helpers.models.extraction import Text, read
 from helpers.models.loading import Subject
 from helpers.settings import Precision
+
+
+def _checked_texts(texts: Iterable[str]) -> list[str]:
+    # Iterating over these would give column names, keys, letters or any order.
+    unfit = pd.DataFrame | Mapping | Set | str | bytes
+    if isinstance(texts, unfit) or not isinstance(texts, Iterable):
+        raise StudyError(
+            f"texts is a {type(texts).__name__}, and must be a list of strings or one "
+            "column of a table."
+        )
+    if not (listed := list(texts)):
+        raise StudyError("texts is empty.")
+    for index, text in enumerate(listed):
+        if not isinstance(text, str) or not text:
+            raise StudyError(f"Text {index} is missing or is no string: {text!r:.80}.")
+    return listed
 
 
 def hidden_states(
@@ -35,12 +52,13 @@ def hidden_states(
     """
     if pool not in ("last", "mean"):
         raise unknown("pool", pool, ("last", "mean"))
-    if isinstance(texts, str) or not (texts := list(texts)):
-        raise StudyError("texts must be a list of one string or more.")
+    texts = _checked_texts(texts)
     if batch_size is not None and batch_size < 1:
         raise StudyError(f"batch_size must be at least 1, not {batch_size}.")
     subject, inputs = Subject(str(model), precision=precision), []
-    for index, text in enumerate(texts):
+    # A repeated text is read once, so that its rows are equal whatever the batch.
+    first_use = {text: index for index, text in reversed(list(enumerate(texts)))}
+    for text, index in first_use.items():
         start = subject.tokenizer.bos_token
         has_start = bool(start) and text.startswith(start)
         ids = subject.tokenizer.encode(text, add_special_tokens=not has_start)
@@ -58,4 +76,5 @@ def hidden_states(
         lambda _site, _index, x: x[-1] if pool == "last" else x.mean(0),
         batch_size,
     )
-    return np.array([states[site] for site in sites])
+    row_of = {text: row for row, text in enumerate(first_use)}
+    return np.array([[states[site][row_of[text]] for text in texts] for site in sites])

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from helpers.errors import StudyError
+from helpers.probes.arrays import as_array
 
 MAX_RANK = 1024
 
@@ -17,7 +18,7 @@ def default_device() -> str:
 
 def checked_states(states: ArrayLike, rows: int) -> np.ndarray:
     """`states` as an array (rows, hidden) of finite numbers."""
-    array = np.asarray(states)
+    array = as_array(states, "states")
     if array.ndim != 2 or len(array) != rows or not array.shape[1]:
         raise StudyError(
             f"states has shape {array.shape}; the target needs ({rows}, hidden)."

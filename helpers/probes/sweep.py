@@ -9,6 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from helpers.errors import StudyError
+from helpers.probes.arrays import as_array
 from helpers.probes.engine import MAX_STEPS, PENALTIES, Stack
 from helpers.probes.features import (
     MAX_RANK,
@@ -17,6 +18,7 @@ from helpers.probes.features import (
     default_device,
 )
 from helpers.probes.geometries import geometry
+from helpers.probes.repeats import copies_among
 from helpers.probes.scores import Scorer
 from helpers.probes.targets import Target, graph_target, matrix_target
 
@@ -99,7 +101,7 @@ def probe(
     """Fit distance probes under the matched protocol and score them held out.
 
     Args:
-        states: One row for each problem or node (n, hidden).
+        states: One row for each problem or node (n, hidden), as an array or a tensor.
         distances: The target (n, n); or a list with a matrix (nodes, nodes) for each
             graph, in the order of the rows, with nan where there is no path.
         geometries: `euclidean`, `squared_euclidean`, `poincare`, `lorentz`,
@@ -108,7 +110,9 @@ def probe(
         curvatures: Values of c. A flat geometry is fitted once, with curvature 0.
         seeds: The seeds, or how many. A seed sets the folds, start and batches.
         folds: How many grouped folds.
-        groups: A label for each row, or each graph. Folds never split a group.
+        groups: A label for each row, or each graph. Folds never split a group,
+            and two problems of one group are never scored against each other. Rows
+            or graphs that repeat are put in one group, whatever their labels.
         device: By default CUDA when there is one.
 
     Returns:
@@ -117,10 +121,13 @@ def probe(
         steps, converged, saturated`; for graphs also `within_spearman,
         edge_recovery, depth_order`.
     """
-    if isinstance(distances, list | tuple) and distances and np.ndim(distances[0]) == 2:
-        target = graph_target(distances, groups)
+    is_list = isinstance(distances, list | tuple) and len(distances) > 0
+    if is_list and as_array(distances[0], "distances").ndim == 2:  # type: ignore[index]
+        target = graph_target(distances, groups)  # type: ignore[arg-type]
     else:
-        target = matrix_target(np.asarray(distances), groups)
+        target = matrix_target(as_array(distances, "distances"), groups)
+    states = checked_states(states, len(target.groups))
+    target = target.with_copies_joined(copies_among(states, target.graphs))
     return sweep(
         states,
         target,

@@ -1,12 +1,15 @@
 """What a probe must reproduce: distances between problems, or within graphs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from helpers.errors import StudyError
+from helpers.probes.arrays import as_array
+from helpers.probes.repeats import merged
 
 BLOCK = 8  # rows whose pairs are taken together in training
 FIRST, SECOND = np.triu_indices(BLOCK, 1)
@@ -54,6 +57,18 @@ class Target:
     def n_groups(self) -> int:
         return int(self.groups.max()) + 1
 
+    def counts(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+        """Which pairs are trained on and scored.
+
+        Two problems of one group are not, since a repeat is at distance 0 from its
+        copy in any representation.
+        """
+        return i != j if self.graphs is not None else self.groups[i] != self.groups[j]
+
+    def with_copies_joined(self, copies: ArrayLike) -> "Target":
+        """This target, with the rows that share a label in `copies` in one group."""
+        return replace(self, groups=merged(self.groups, copies))
+
     def folds(self, seed: int, count: int) -> list[Fold]:
         """Grouped folds, each with a share of its training groups held out."""
         if count < 2:
@@ -61,7 +76,7 @@ class Target:
         if self.n_groups < (needed := groups_needed(count)):
             raise StudyError(
                 f"Too few groups: {count} folds need {needed}, "
-                f"and there are {self.n_groups}."
+                f"and there are {self.n_groups}. Repeats count as one."
             )
         rng = np.random.default_rng([seed, count])
         home = rng.permutation(self.n_groups) % count
@@ -88,7 +103,7 @@ class Target:
         """Random blocks of `rows` (count, BLOCK) and their distances (count, pairs)."""
         if self.graphs is None:
             picked = rows[rng.integers(len(rows), size=(count, BLOCK))]
-            valid = picked[:, FIRST] != picked[:, SECOND]
+            valid = self.counts(picked[:, FIRST], picked[:, SECOND])
         else:
             starts, sizes = self._spans(rows)
             chosen = rng.integers(len(starts), size=count)
@@ -115,16 +130,19 @@ class Target:
         else:
             i, j = np.sort(np.random.default_rng(0).choice(rows, (2, MAX_PAIRS)), 0)
         distances = self.distance(i, j)
-        keep = np.isfinite(distances) & (i != j)
+        keep = np.isfinite(distances) & self.counts(i, j)
         return i[keep], j[keep], distances[keep]
 
 
 def _numbered(groups: ArrayLike | None, count: int) -> np.ndarray:
     if groups is None:
         return np.arange(count)
-    if np.shape(groups) != (count,):
-        raise StudyError(f"groups has shape {np.shape(groups)}; expected ({count},).")
-    return np.unique(groups, return_inverse=True)[1]
+    labels = as_array(groups, "groups")
+    if labels.shape != (count,):
+        raise StudyError(f"groups has shape {labels.shape}; expected ({count},).")
+    if len(blank := np.flatnonzero(pd.isna(labels))):
+        raise StudyError(f"groups has a missing label, first in row {blank[0]}.")
+    return pd.factorize(labels, sort=True)[0]
 
 
 def _check_varies(values: np.ndarray) -> None:
@@ -133,9 +151,18 @@ def _check_varies(values: np.ndarray) -> None:
 
 
 def _checked_matrix(distances: ArrayLike) -> np.ndarray:
-    matrix = np.asarray(distances)
+    matrix = as_array(distances, "distances")
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise StudyError(f"distances has shape {matrix.shape}; expected (n, n).")
+    if matrix.dtype.kind not in "biuf":
+        raise StudyError(f"distances holds {matrix.dtype}, and must hold numbers.")
+    # Rounding leaves a little on the diagonal of distances computed in float32.
+    largest = np.max(matrix, initial=0, where=np.isfinite(matrix))
+    if (np.abs(matrix.diagonal().astype(float)) > 0.01 * largest).any():
+        raise StudyError(
+            "distances is not 0 on its diagonal, so it looks like a similarity matrix. "
+            "Pass distances, in which a larger number means further apart."
+        )
     if (matrix < 0).any():
         raise StudyError("distances has negative entries.")
     for at in range(0, len(matrix), 512):  # in strips, to need no second matrix
@@ -181,6 +208,11 @@ def graph_target(
     squares = [_checked_matrix(matrix).astype(float) for matrix in matrices]
     above = np.concatenate([[], *(m[np.triu_indices(len(m), 1)] for m in squares)])
     _check_varies(above[np.isfinite(above)])
+    if np.isin(above[np.isfinite(above)], (0, 1)).all():
+        raise StudyError(
+            "distances holds only 0 and 1, so it looks like adjacency matrices. Pass "
+            "path lengths, such as those of networkx.floyd_warshall_numpy."
+        )
     sizes = np.array([len(matrix) for matrix in squares])
     flat = np.concatenate([matrix.ravel() for matrix in squares])
     flat[np.isinf(flat)] = np.nan

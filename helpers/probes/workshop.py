@@ -103,7 +103,9 @@ def _train(
     }
     rows = pad_sequence([torch.as_tensor(s[2]) for s in splits], True, -1).numpy()
     i, j = np.broadcast_arrays(rows[:, :, None], rows[:, None])
-    t = np.where((i >= 0) & (j >= 0) & (i != j), target.distance(i, j), np.nan)
+    t = np.where(
+        (i >= 0) & (j >= 0) & target.counts(i, j), target.distance(i, j), np.nan
+    )
     known = torch.as_tensor(np.isfinite(t), device=x.device)
     goal = torch.as_tensor(np.nan_to_num(t), dtype=torch.float32, device=x.device)
     weight = known / goal.square().sum((1, 2), keepdim=True).clamp(min=1e-12)
