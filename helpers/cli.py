@@ -59,19 +59,22 @@ def paper(overrides: Overrides = None) -> None:
 def problems(
     task: str,
     file: Annotated[Path | None, typer.Argument(help="A file or a folder.")] = None,
-    count: Annotated[int, typer.Option(min=1, help="For a generated task.")] = 1000,
+    count: Annotated[
+        int | None,
+        typer.Option(min=1, help="By default all of a file, or 1,000 generated."),
+    ] = None,
 ) -> None:
     """Print a task's problems as JSON Lines, and what was left out on stderr."""
     from helpers.tasks.load import load
 
     settings, datasets = load_task(task)
-    reading = load(
-        settings.model_copy(update={"path": file} if file else {}), datasets, count
-    )
+    if file:
+        settings = settings.model_copy(update={"path": file})
+    reading = load(settings, datasets, count or 1000)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly under `head`
-    for reason, number in reading.skipped.items():
-        print(f"Left out {number}: {reason}.", file=sys.stderr)
-    for problem in reading.problems:
+    for line in reading.notes():
+        print(line, file=sys.stderr)
+    for problem in reading.problems[:count]:
         print(problem.to_json())
 
 

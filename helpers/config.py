@@ -51,12 +51,14 @@ def _split(overrides: list[str]) -> tuple[dict[str, str], list[str]]:
     return chosen, values
 
 
-def _compose(project: Path, overrides: list[str]) -> dict[str, Any]:
+def _compose(project: Path, catalog: list[str], overrides: list[str]) -> dict[str, Any]:
+    """The files of the catalog, then the study's file, then the command line."""
     try:
         with initialize_config_dir(str(project / "params"), version_base=None):
-            tree: Any = OmegaConf.to_container(
-                compose("config", overrides), resolve=True
-            )
+            # Hydra puts added files last, so the study is laid over them again.
+            everything = compose("config", [*catalog, *overrides])
+            merged = OmegaConf.merge(everything, compose("config", overrides))
+        tree: Any = OmegaConf.to_container(merged, resolve=True)
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         cause = one_line(error.__cause__ or error)
         raise StudyError(f"Cannot read the settings: {cause}") from error
@@ -104,7 +106,7 @@ def load_config(overrides: Iterable[str] = ()) -> Config:
         for group in ("model", "task")
         for name in choices(project, group)
     ]
-    tree = _compose(project, [*groups, *catalog, *values])
+    tree = _compose(project, catalog, [*groups, *values])
     for group in "model", "task":
         for name in tree[f"{group}s"]:
             _known(project, group, name)

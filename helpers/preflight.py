@@ -12,6 +12,7 @@ from helpers.probes.geometries import geometry
 from helpers.probes.targets import groups_needed
 from helpers.selection import Selection, select
 from helpers.settings import Config
+from helpers.tasks.problem import groups_of
 from helpers.work import Work
 
 
@@ -41,13 +42,15 @@ def check_problems(config: Config) -> dict[str, Selection]:
             if (twins.reader, twins.form) != ("chains", "matched"):
                 raise StudyError("Patching needs matched chains as study.matched_task.")
             problems = problems[len(problems) // 2 :]
-        if (groups := len({problem.group for problem in problems})) < needed:
+        if (groups := len(set(groups_of(problems)))) < needed:
             raise StudyError(
                 f"Too few groups for the {job}: {probe.folds} folds need {needed}, "
-                f"and there are {groups}."
+                f"and there are {groups}. Repeated prompts count as one."
             )
     for task, selection in selections.items():
         selection.keep(config, task)
+        if blank := selection.entry.spec.get("without_depth"):
+            print(f"The depth probe leaves out {blank} of {task}: the depth is blank.")
     return selections
 
 

@@ -29,6 +29,16 @@ PRINTED = ["label", "problems", "task", "target", "pool", "geometry", "spearman"
 PRINTED += ["spearman_low", "spearman_high", "gap", "gap_low", "gap_high"]
 
 
+def spreadsheet_bytes(table: pd.DataFrame) -> bytes:
+    """CSV in which a spreadsheet takes no text for a formula."""
+
+    def as_text(cell: object) -> object:
+        is_formula = isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@"))
+        return f"'{cell}" if is_formula else cell
+
+    return csv_bytes(table.map(as_text))
+
+
 class Release:
     """Gathers every model's results. Exports go under `release/<study>/`."""
 
@@ -54,7 +64,7 @@ class Release:
                 for suffix in ".csv", ".tex":
                     path.with_suffix(suffix).unlink(missing_ok=True)
                 continue
-            write_atomically(path.with_suffix(".csv"), csv_bytes(table))
+            write_atomically(path.with_suffix(".csv"), spreadsheet_bytes(table))
             if "layer" in table:
                 table = table[table.layer == table.final]
             if "representation" in table:
@@ -68,7 +78,7 @@ class Release:
     def layer_sets(self) -> pd.DataFrame:
         """Each model's revision and the blocks that were read."""
         table = self.results.models[["model", "id", "revision", "blocks", "layers"]]
-        write_atomically(self.folder / "layer_sets.csv", csv_bytes(table))
+        write_atomically(self.folder / "layer_sets.csv", spreadsheet_bytes(table))
         return table
 
     def _tasks(self) -> dict[str, str]:

@@ -3,6 +3,7 @@
 Each folder is whole by itself, so results from several machines merge by copying.
 """
 
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -72,6 +73,10 @@ class Results:
         ordered = sorted(latest.values(), key=lambda run: run[1]["about"]["parameters"])
         self.manifests: dict[Path, dict[str, Any]] = dict(ordered)
         about = {m["model"]: m["about"] for m in self.manifests.values()}
+        uses = Counter(model["label"] for model in about.values())
+        for manifest in self.manifests.values():
+            if uses[manifest["about"]["label"]] > 1:
+                manifest["about"]["label"] += f" ({manifest['model']})"
         self.models = pd.DataFrame([{"model": k} | v for k, v in about.items()])
 
     def table(self, name: str) -> pd.DataFrame:

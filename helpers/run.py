@@ -48,6 +48,7 @@ class Run:
         self._start, self._inputs = time.perf_counter(), dict[str, dict]()
         self._tables, self._evidence = dict[str, pd.DataFrame](), list[dict]()
         self._tasks: dict[str, str] = {}
+        self.used: dict[str, int] = {}  # how many problems of each task were read
 
     @property
     def layers(self) -> list[int]:
@@ -103,6 +104,7 @@ class Run:
             options |= {"curvatures": [probe.curvature], "penalties": list(PENALTIES)}
             options |= {"max_steps": probe.max_steps} | grid
         spec = options | {
+            "version": 2,
             "recipe": asdict(recipe) if recipe else None,
             "source": source.name if source else None,
             "input": _content(states, target.values, target.groups, target.graphs),
@@ -146,6 +148,7 @@ class Run:
             "about": self._about(),
             "seconds": round(time.perf_counter() - self._start, 1),
             "tasks": self._tasks,
+            "used": self.used,
             "inputs": self._inputs,
         }
         tables = self._tables | {"evidence": evidence}

@@ -18,7 +18,8 @@ STAND_IN = Task(reader="chains", form="distractors")  # in a rehearsal, for a do
 def described(task: Task) -> dict:
     """A task's settings, without the places where its files are kept."""
     names = [task.path.name] if task.path else [s.file for s in task.sources]
-    return task.model_dump(exclude={"path", "sources"}) | {"files": names}
+    unused = set() if task.hub else {"hub", "subset", "split"}
+    return task.model_dump(exclude={"path", "sources", *unused}) | {"files": names}
 
 
 def problem_count(config: Config, name: str) -> int:
@@ -93,5 +94,7 @@ def select(config: Config, name: str) -> Selection:
     graphs = with_graphs(reading.problems, config.study.task_problems, task.seed)
     spec = {"task": described(task), "read": len(reading.problems)}
     spec["skipped"] = dict(reading.skipped)
+    if reading.without_depth:
+        spec["without_depth"] = reading.without_depth
     spec["content"] = digest([[p.to_json() for p in part] for part in (depth, graphs)])
     return Selection(depth, graphs, Entry.at(config.store, "problems", spec))

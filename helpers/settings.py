@@ -1,5 +1,6 @@
 """The type of every setting in `params/`. An unknown key is an error."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -88,7 +89,7 @@ class Model(Settings):
     revision: str | None = None
     label: str | None = None
     base: str | None = None
-    training: Literal["base", "instruct", "distilled", "rl"] = "instruct"
+    training: Literal["base", "instruct", "distilled", "rl", "unknown"] = "unknown"
     reasoning: bool = False
     template: dict[str, bool | str] = {}
     precision: Precision = "float32"
@@ -137,8 +138,9 @@ class Source(Settings):
 
     @model_validator(mode="after")
     def _url_has_checksum(self) -> Self:
-        if self.url and not self.sha256:
-            raise ValueError("a url needs its sha256")
+        names_commit = re.search(r"/[0-9a-f]{40}/", self.url or "")
+        if self.url and not (self.sha256 or names_commit):
+            raise ValueError("a url needs its sha256, unless it names a commit")
         return self
 
 
@@ -148,8 +150,11 @@ class Task(Settings):
     reader: str
     path: Path | None = None
     sources: list[Source] = []
+    hub: str | None = None  # a dataset on the Hugging Face hub, in place of files
+    subset: str | None = None
+    split: str = "train"
     records: PositiveInt | None = None  # read only so many of each file
-    instruction: str = "Reason step by step, then end with your final answer."
+    instruction: str = r"Reason step by step, and put your final answer in \boxed{}."
     distance: Literal["undirected", "directed"] = "undirected"
     seed: NonNegativeInt = 0
     form: Literal["plain", "distractors", "matched"] = "plain"

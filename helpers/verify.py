@@ -47,7 +47,7 @@ def _differences(then: dict, now: dict, prefix: str = "") -> Iterator[str]:
         old, new = then.get(key), now.get(key)
         if isinstance(old, dict) and isinstance(new, dict):
             yield from _differences(old, new, f"{prefix}{key}.")
-        elif old != new:
+        elif old != new and key != "credit":  # no number depends on a credit
             yield prefix + key
 
 
@@ -64,7 +64,9 @@ def _settings(
         )
         for name, entry in manifest.get("tasks", {}).items() if not changed else ():
             task = now.tasks[name]
-            if is_local(task, now.datasets) and select(now, name).entry.name != entry:
+            content = manifest["inputs"][entry]["spec"]["content"]
+            is_here = is_local(task, now.datasets)
+            if is_here and select(now, name).entry.spec["content"] != content:
                 changed.append(f"the problems of {name}")
     except StudyError as error:
         changed = [f"its settings ({error})"]

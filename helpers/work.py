@@ -119,6 +119,8 @@ class Work:
             spec["token_statistics"] = job == Job("replay", study.task)
         if job.kind in ("attribution", *GRAPH_KINDS):
             spec["pool"] = study.pool
+        if job.kind in ("prompts", "patching", *GRAPH_KINDS):
+            spec["version"] = 2  # version 1 could lack the start token
         kind = "traces" if job.kind == "traces" else "states"
         shards = math.ceil(len(problems) / spec["shard"])
         return Entry.at(self.config.store, kind, spec, shards)

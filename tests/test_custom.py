@@ -111,3 +111,63 @@ def test_an_ambiguous_table_names_the_cause(tmp_path, content, cause):
     (path := tmp_path / "a.csv").write_bytes(content)
     with pytest.raises(StudyError, match=cause):
         read(path)
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        "My problems\n\n",
+        "My problems, second try;;\nMarch;;\n",
+        "sep=;\n",
+        '"sep=;"\nMy problems\n',
+    ],
+)
+def test_a_title_or_a_separator_line_above_the_header(tmp_path, top):
+    body = "id;prompt;depth\n1;a, b, c, d;2\n"
+    (path := tmp_path / "a.csv").write_text(top + body)
+    [problem] = read(path)
+    assert (problem.id, problem.prompt, problem.depth) == ("1", "a, b, c, d", 2)
+
+
+def test_a_row_that_says_prompt_is_no_header(tmp_path):
+    (path := tmp_path / "a.csv").write_text("question,kind\nWhy?,prompt\nHow?,other")
+    with pytest.raises(StudyError, match="no `prompt` among the headers question"):
+        read(path)
+
+
+@pytest.mark.parametrize(
+    ("header", "meant"),
+    [("groups", "group"), ("edge", "edges"), ("Group ID", "group"), ("deph", "depth")],
+)
+def test_a_header_that_nearly_matches_is_named(tmp_path, header, meant):
+    (path := tmp_path / "a.csv").write_text(f"prompt,notes,{header}\na,b,1")
+    with pytest.raises(StudyError, match=f"`{header.lower()}` .* close to `{meant}`"):
+        read(path)
+
+
+def test_nan_is_missing_and_a_group_is_one_however_its_number_is_written(tmp_path):
+    nan = float("nan")
+    rows = [
+        {"prompt": "a", "group": g, "answer": nan} for g in (1, 1.0, "1.0", nan, nan)
+    ]
+    (path := tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert [p.group for p in read(path)] == ["1", "1", "1", "a/4", "a/5"]
+    assert {p.answer for p in read(path)} == {None}
+
+
+def test_a_workbook_is_named(tmp_path):
+    (path := tmp_path / "a.xlsx").write_bytes(b"PK\x03\x04\xff")
+    with pytest.raises(StudyError, match=r"\.xlsx workbook.*CSV"):
+        read(path)
+
+
+def test_a_depth_in_scientific_format_is_a_number(tmp_path):
+    path = saved(tmp_path / "a.csv", [["prompt", "depth"], ["a", "2.00E+00"]])
+    assert read(path)[0].depth == 2
+
+
+def test_a_workbook_in_a_folder_is_not_passed_over(tmp_path):
+    saved(tmp_path / "a.csv", [["prompt"], ["a"]])
+    (tmp_path / "b.xlsx").write_bytes(b"PK")
+    with pytest.raises(StudyError, match=r"b\.xlsx"):
+        read(tmp_path)

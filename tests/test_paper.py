@@ -11,11 +11,12 @@ from helpers import StudyError
 from helpers.analysis.verdicts import verdicts
 from helpers.config import load_config
 from helpers.figures import FIGURES, draw
-from helpers.files import read_record
+from helpers.files import read_record, write_record
 from helpers.paper.content import Paper
 from helpers.paper.markdown import pipe_table
 from helpers.paper.render import faults, render
 from helpers.project import TEMPLATE
+from helpers.release import spreadsheet_bytes
 from helpers.results import write_results
 from helpers.settings import Check, Claim
 from helpers.verify import verify
@@ -200,3 +201,24 @@ def test_the_paper_and_the_tasks_import_no_torch():
     code = "import sys, helpers.paper.render, helpers.tasks.load\n"
     code += "sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_two_models_with_one_label_are_told_apart(project):
+    copy = shutil.copytree(SMALL, project / "data/results/small")
+    for path in copy.glob("*/smollm2_135m*/manifest.json"):
+        manifest = read_record(path)
+        manifest["about"]["label"] = "Twin"
+        write_record(path, manifest)
+    assert r"Twin \(smollm2\_135m\)" in words(Paper())
+
+
+def test_released_text_is_never_a_formula():
+    table = pd.DataFrame({"label": ["=1+1", "@a", "plain"], "gap": [-0.5, 1, 2]})
+    assert spreadsheet_bytes(table) == b"label,gap\n'=1+1,-0.5\n'@a,1\nplain,2\n"
+
+
+def test_the_paper_gives_the_number_of_problems_that_were_used(project):
+    copy = shutil.copytree(SMALL, project / "data/results/small")
+    for path in copy.glob("*/gpt2/manifest.json"):
+        write_record(path, read_record(path) | {"used": {"chains": 37}})
+    assert "| chains | 37 |" in words(Paper())

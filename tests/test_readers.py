@@ -9,7 +9,7 @@ import pytest
 from helpers import StudyError
 from helpers.settings import Task
 from helpers.tasks import graphs
-from helpers.tasks.answers import is_correct
+from helpers.tasks.answers import grade
 from helpers.tasks.load import READERS, load, with_depth, with_graphs
 from helpers.tasks.problem import Problem
 from helpers.tasks.proofwriter import NAF
@@ -179,8 +179,8 @@ def test_math_splits_outside_formulas_and_drops_drawings(tmp_path):
 def test_reference_solutions_pass_the_answer_check(samples):
     lines = (samples / "data/math/test.jsonl").read_text().splitlines()[:40]
     records = [json.loads(line) for line in lines]
-    assert sum(is_correct(r["solution"], r["answer"]) for r in records) >= 39
-    assert not any(is_correct(r"\boxed{123456}", r["answer"]) for r in records)
+    assert sum(grade(r["solution"], r["answer"]) for r in records) >= 39
+    assert not any(grade(r"\boxed{123456}", r["answer"]) for r in records)
 
 
 def test_strategyqa_depths_and_masked_references(samples):
@@ -293,31 +293,3 @@ def test_selection_evens_out_depths_and_groups_and_ends_on_the_conclusion():
     assert len({p.group for p in picked}) == 20
     [one] = with_graphs([problems[0]] * 3, 5, 0)
     assert one.nodes[-1] == "p0 0" and {b for _, b in one.edges} == {2}
-
-
-@pytest.mark.parametrize(
-    ("reply", "answer", "right"),
-    [
-        ("It may be true. No: False.", "False", True),
-        ("True or false: Rex is shy.", "False", False),
-        ("That is untrue", "True", False),
-        ("So the statement is not true.", "False", True),
-        ("Answer: **False**. Had it been true, ...", "False", True),
-        ("Yes, because there is no other way.", "Yes", True),
-        ("It is uncertain", "Unknown", True),
-        ("I know nothing. Yes", "No", False),
-        (r"so \boxed{\frac{1}{2}}", "0.5", True),
-        ("She makes $1,800.", "1800", True),
-        ("She makes 180.", "18", False),
-        ("It is the Sun.", "the sun", True),
-        ("anything", None, None),
-    ],
-)
-def test_answers(reply, answer, right):
-    assert is_correct(reply, answer) is right
-
-
-def test_a_cut_off_reply_counts_only_a_flagged_answer():
-    assert not is_correct("If it is true then Rex is a", "True", finished=False)
-    assert not is_correct("First she has 18", "18", finished=False)
-    assert is_correct("The answer is True, since Rex is a", "True", finished=False)

@@ -35,6 +35,15 @@ def _bound(check: Check) -> str:
     return " and ".join(ends)
 
 
+def _problems_used(manifest: dict) -> int:
+    """How many problems of the main task a notebook probed."""
+    study = manifest["settings"]["study"]
+    available = manifest["inputs"][manifest["tasks"][study["task"]]]["spec"]["read"]
+    return manifest.get("used", {}).get(
+        study["task"], min(study["problems"], available)
+    )
+
+
 class Paper:
     """The results of some studies, as Markdown and images."""
 
@@ -200,6 +209,8 @@ class Paper:
                 manifest["about"],
                 *(manifest["settings"][k] for k in ("probe", "study")),
             )
+            if study["task"] not in manifest["tasks"]:
+                continue
             row = {
                 "Model": about["label"],
                 "Training": about["training"],
@@ -208,7 +219,7 @@ class Paper:
             row |= {
                 "Study": study["name"],
                 "Task": study["task"],
-                "Problems": study["problems"],
+                "Problems": _problems_used(manifest),
             }
             row |= {
                 "Token limit": min(

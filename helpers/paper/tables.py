@@ -63,12 +63,17 @@ def _renamed(table: pd.DataFrame, digits: int = 2, **titles: str) -> pd.DataFram
 
 
 def _traces(table: pd.DataFrame) -> pd.DataFrame:
+    # Release 0.1.0 wrote no `unread`, and its grader could credit a wrong reply.
+    graded = table.reindex(columns=["unread"]).unread.notna()
+    table = table.assign(accuracy=table.accuracy.where(graded))
     return _renamed(
         table.assign(task=table.task.map(named), marker_share=100 * table.marker_share),
         label="Model",
         task="Task",
         problems="Traces",
         accuracy="Right",
+        wrong="Wrong",
+        unread="Unread",
         truncated="Cut off",
         mean_tokens="Mean tokens",
         marker_share="Markers, %",

@@ -1,8 +1,12 @@
-"""The user's own problems, from JSON Lines or CSV."""
+"""The user's own problems, from any kind of file that is read."""
 
 import json
+import math
+import re
 from collections.abc import Iterator
 from dataclasses import replace
+from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any, Literal
 
 from pydantic import BaseModel, NonNegativeInt, ValidationError
@@ -26,28 +30,70 @@ class Row(BaseModel, coerce_numbers_to_str=True):
     ambiguous: NonNegativeInt = 0
 
 
+# Words of their own that happen to be one letter from a column's name.
+OTHER_WORDS = {
+    "notes",
+    "note",
+    "codes",
+    "modes",
+    "models",
+    "content",
+    "contest",
+    "death",
+}
+NO_NUMBER = ("na", "n/a", "#n/a", "null", "none")
+
+
+def _is_missing(key: str, value: Any) -> bool:
+    if isinstance(value, float):
+        return math.isnan(value)
+    if isinstance(value, str):
+        is_nan = value in ("nan", "NaN") and key != "id"
+        return not value or is_nan or (key == "depth" and value.lower() in NO_NUMBER)
+    return value is None
+
+
+@lru_cache
+def _check_headers(names: tuple[str, ...]) -> None:
+    """Stop at a header that seems meant for a column which the record lacks."""
+    lacking = [field for field in Row.model_fields if field not in names]
+    for name in sorted(set(names) - set(Row.model_fields) - OTHER_WORDS):
+        stem = re.sub(r"[ _-]?(ids?|name)$", "", name)
+        if meant := get_close_matches(stem or name, lacking, 1, 0.8):
+            raise StudyError(
+                f"the header `{name}` is not read, but is close to `{meant[0]}`. "
+                "Rename it to that, or to something else if it is another thing"
+            )
+    if "prompt" not in names:
+        raise StudyError(f"there is no `prompt` among the headers {', '.join(names)}")
+
+
 def _fields(record: dict) -> dict[str, Any]:
-    """Keys in lower case, empty cells dropped, and JSON cells parsed."""
+    """Keys in lower case, missing values dropped, and JSON cells parsed."""
     fields = {}
     for name, value in record.items():
         key = name.strip().lower()
-        if value in (None, ""):
+        if _is_missing(key, value):
             continue
         if key in ("nodes", "edges") and isinstance(value, str):
             try:
                 value = json.loads(value)
             except ValueError as error:
-                raise StudyError(f"{key} is not a JSON list ({error})") from error
+                raise StudyError(f"{key} is not a JSON list") from error
         if key == "answer" and str(value).lower() in ("true", "false"):
             value = str(value).title()  # spreadsheets write TRUE
+        if key == "group" and re.fullmatch(r"-?\d+\.0+", str(value)):
+            value = str(value).partition(".")[0]  # a blank makes pandas write 1 as 1.0
+        if key == "depth" and re.fullmatch(r"[\d.]+[eE][+-]?\d+", str(value)):
+            value = float(value)  # as a spreadsheet's scientific format writes it
         fields[key] = str(value).lower() if key == "structure" else value
     return fields
 
 
 def read(record: dict, place: str) -> Iterator[Problem]:
     """One row. With no `depth` column, depth is the longest path of the graph."""
-    if "prompt" not in (names := [name.strip().lower() for name in record]):
-        raise StudyError(f"there is no `prompt` among the headers {names}")
+    names = [name.strip().lower() for name in record]
+    _check_headers(tuple(names))
     fields = _fields(record)
     try:
         row = Row.model_validate(fields)

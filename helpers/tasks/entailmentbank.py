@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from helpers.tasks.problem import Problem, longest_path
+from helpers.tasks.problem import Problem, Unusable, longest_path
 
 STEP = re.compile(
     r"((?:(?:sent|int)\d+\s*&?\s*)+)->\s*(hypothesis|int\d+):?(.*?);\s*"
@@ -18,12 +18,14 @@ def read(record: dict, place: str) -> Iterator[Problem]:
     index, edges = dict[str, int](), []
     for used, name, text in STEP.findall(record["proof"]):
         premises = dict.fromkeys(re.findall(r"\w+", used))
+        if name in index or name in premises or not premises.keys() <= texts.keys():
+            raise Unusable("a step is repeated, or uses one that is not before it")
         texts.setdefault(name, text.strip())
         for key in *premises, name:
             index.setdefault(key, len(index))
         edges += [(index[premise], index[name]) for premise in premises]
     if "hypothesis" not in index:
-        raise ValueError("the proof does not reach the hypothesis")
+        raise Unusable("the proof does not reach the hypothesis")
     context = " ".join(f"{text}." for text in leaves.values())
     yield Problem(
         id=place,

@@ -6,6 +6,7 @@ from itertools import combinations
 
 from helpers.files import digest
 from helpers.tasks.problem import Problem, Unusable
+from helpers.tasks.prontoqa import lettered
 
 QUESTION = "True, false or unknown:"
 
@@ -23,6 +24,9 @@ def _predicates(formula: str) -> set[str]:
 
 def read(record: dict, place: str) -> Iterator[Problem | Unusable]:
     """One conclusion. It is a node only where the file gives its formula."""
+    if "options" in record:
+        yield lettered(record, place)
+        return
     nodes, formulas = _lines(record["premises"]), _lines(record["premises-FOL"])
     if len(nodes) != len(formulas):
         yield Unusable("premises and formulas differ in number")

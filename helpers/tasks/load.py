@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -22,66 +22,128 @@ from helpers.tasks import (
     trees,
 )
 from helpers.tasks.problem import Problem, Reading, Unusable, node_depths
-from helpers.tasks.records import Located, any_records, json_records
+from helpers.tasks.records import Located, hub_records, records
 from helpers.tasks.sources import files
 
-Reader = Callable[[dict, str], Iterator[Problem | Unusable]]
 GENERATORS = {"chains": chains.generate, "trees": trees.generate}
-READERS: dict[str, tuple[Callable[[Path], Iterator[Located]], Reader]] = {
-    "prontoqa": (json_records, prontoqa.read),
-    "proofwriter": (json_records, proofwriter.read),
-    "folio": (json_records, folio.read),
-    "pfolio": (pfolio.records, pfolio.read),
-    "gsm8k": (json_records, solutions.read_gsm8k),
-    "math": (json_records, solutions.read_math),
-    "strategyqa": (json_records, strategyqa.read),
-    "entailmentbank": (json_records, entailmentbank.read),
-    "custom": (any_records, custom.read),
+
+
+@dataclass(frozen=True)
+class Reader:
+    """One dataset's layouts.
+
+    Attributes:
+        read: Turns a record, and an id to fall back on, into problems.
+        fields: What a record must hold, in each layout that is read.
+        records: Turns a file into records, if its rows are not simply the records.
+    """
+
+    read: Callable[[dict, str], Iterator[Problem | Unusable]]
+    fields: list[str]
+    records: Callable[[Path], Iterator[Located]] | None = None
+
+
+LETTERED = "context question options answer"  # Logic-LM's layout
+READERS = {
+    "prontoqa": Reader(prontoqa.read, ["test_example", LETTERED]),
+    "proofwriter": Reader(
+        proofwriter.read,
+        ["id theory triples questions", "id theory question answer QDep", LETTERED],
+    ),
+    "folio": Reader(folio.read, ["premises premises-FOL conclusion label", LETTERED]),
+    "pfolio": Reader(pfolio.read, ["story label steps"], pfolio.records),
+    "gsm8k": Reader(solutions.read_gsm8k, ["question answer"]),
+    "math": Reader(solutions.read_math, ["problem solution"]),
+    "strategyqa": Reader(strategyqa.read, ["qid question answer facts decomposition"]),
+    "entailmentbank": Reader(
+        entailmentbank.read, ["id question answer hypothesis proof meta"]
+    ),
+    "custom": Reader(custom.read, ["prompt"]),
 }
-MALFORMED = (LookupError, TypeError, AttributeError, ValueError, RuntimeError)
+MALFORMED = (
+    LookupError,
+    TypeError,
+    AttributeError,
+    ValueError,
+    RuntimeError,
+    ArithmeticError,
+)
 
 
-def _read_file(task: Task, name: str, path: Path) -> Iterator[Problem | Unusable]:
-    records, read = READERS[task.reader]
-    for number, (place, record) in enumerate(islice(records(path), task.records), 1):
+def _other_layout(name: str, where: str, record: object) -> StudyError:
+    """The error for a record that a reader cannot make sense of."""
+    layouts = [fields.split() for fields in READERS[name].fields]
+    expected = "; or ".join(", ".join(fields) for fields in layouts)
+    if not isinstance(record, dict):
+        found = "it has no fields"
+    elif any(record.keys() >= set(fields) for fields in layouts):
+        found = "a value is blank or not in that dataset's form"
+    else:
+        found = f"it has {', '.join(map(str, islice(record, 12)))}"
+    advice = " For another layout, convert it to the `custom` task's."
+    return StudyError(
+        f"{where}, is not a {name} record. Expected the fields {expected}, and "
+        f"{found}.{'' if name == 'custom' else advice}"
+    )
+
+
+def _origins(
+    task: Task, datasets: Path
+) -> Iterator[tuple[str, str, Iterator[Located]]]:
+    """For each file or hub split: a portable name, where it is, and its records."""
+    if task.hub and not task.path:
+        yield task.split, task.hub, hub_records(task.hub, task.subset, task.split)
+        return
+    reader = READERS[task.reader]
+    columns = " ".join(reader.fields).lower().split()
+    for name, path in files(task, datasets).items():
+        found = reader.records(path) if reader.records else records(path, columns)
+        yield name, str(path), found
+
+
+def _read(
+    task: Task, name: str, origin: str, found: Iterator[Located]
+) -> Iterator[Problem | Unusable]:
+    for number, (place, record) in enumerate(islice(found, task.records), 1):
         try:
-            yield from read(record, f"{name}/{number}")
+            yield from READERS[task.reader].read(record, f"{name}/{number}")
         except Unusable as reason:
             yield reason
         except StudyError as error:
-            raise StudyError(f"{path}, {place}: {error}.") from error
+            raise StudyError(f"{origin}, {place}: {error}.") from error
         except MALFORMED as error:
-            cause = f"it has no {error}" if isinstance(error, KeyError) else error
-            raise StudyError(
-                f"{path}, {place}, is not a {task.reader} record: {cause}."
-            ) from error
+            raise _other_layout(task.reader, f"{origin}, {place}", record) from error
 
 
 def load(task: Task, datasets: Path, count: int) -> Reading:
     """Every problem in a task's files, or `count` from its generator."""
     if task.reader in GENERATORS:
-        if task.path:
+        if task.path or task.hub:
             raise StudyError(f"{task.reader} are generated, and take no file.")
         return Reading(GENERATORS[task.reader](task, count))
     if task.reader not in READERS:
         raise unknown("reader", task.reader, [*GENERATORS, *READERS])
-    reading, origin = Reading(), dict[str, tuple[Path, Problem]]()
-    paths = files(task, datasets)
-    for name, path in paths.items():
-        for item in _read_file(task, name, path):
+    reading = Reading()
+    origins = []
+    first_seen_in: dict[str, str] = {}
+    for name, origin, found in _origins(task, datasets):
+        origins.append(origin)
+        for item in _read(task, name, origin, found):
             if isinstance(item, Unusable):
                 reading.skipped[str(item)] += 1
-            elif item.id not in origin:
-                origin[item.id] = path, item
-                reading.problems.append(item)
-            elif origin[item.id][0] == path or task.reader == "custom":
-                raise StudyError(f"{path} has a duplicate id: {item.id!r}.")
-            else:  # the files of a public dataset can number their records alike
-                reading.problems.append(replace(item, id=f"{name}/{item.id}"))
+                continue
+            if item.id in first_seen_in and task.reader == "custom":
+                raise StudyError(f"{origin} has a duplicate id: {item.id!r}.")
+            # Public datasets reuse ids, across their files and within one.
+            if first_seen_in.get(item.id, origin) != origin:
+                item = replace(item, id=f"{name}/{item.id}")
+            if item.id in first_seen_in:
+                item = replace(item, id=f"{item.id}/{len(reading.problems) + 1}")
+            first_seen_in[item.id] = origin
+            reading.problems.append(item)
     if not reading.problems:
-        where = ", ".join(map(str, paths.values()))
         reasons = "".join(f"; {n} where {why}" for why, n in reading.skipped.items())
-        raise StudyError(f"{where} gives no usable problem{reasons}.")
+        raise StudyError(f"{', '.join(origins)} gives no usable problem{reasons}.")
     return reading
 
 

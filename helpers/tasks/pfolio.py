@@ -8,7 +8,8 @@ from pathlib import Path
 from helpers.errors import StudyError
 from helpers.tasks.folio import QUESTION
 from helpers.tasks.problem import Problem, Unusable, longest_path
-from helpers.tasks.records import Located, csv_records
+from helpers.tasks.records import Located
+from helpers.tasks.records import records as file_records
 
 STEP_COLUMNS = (
     "story_id",
@@ -25,9 +26,9 @@ LABELS = {"T": "True", "F": "False", "U": "Unknown"}
 def _rows(path: Path, columns: tuple[str, ...]) -> list[Located]:
     if not path.exists():
         raise StudyError(f"{path} is missing: it holds the stories of P-FOLIO.csv.")
-    rows = list(csv_records(path))
+    rows = list(file_records(path, columns))
     for column in columns:
-        if not rows or column not in rows[0][1]:
+        if not rows or not isinstance(rows[0][1], dict) or column not in rows[0][1]:
             raise StudyError(f"{path} has no rows under {column!r}, so is not P-FOLIO.")
     return rows
 

@@ -5,6 +5,8 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field
 from graphlib import CycleError, TopologicalSorter
 
+import networkx as nx
+
 from helpers.errors import StudyError
 
 MAX_NODES = 256
@@ -99,3 +101,32 @@ class Reading:
 
     problems: list[Problem] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def without_depth(self) -> int:
+        """How many problems the depth probe leaves out, if it can use any."""
+        blank = sum(problem.depth is None for problem in self.problems)
+        return blank if blank < len(self.problems) else 0
+
+    def notes(self) -> list[str]:
+        """One sentence for each reason that something was left out."""
+        lines = [f"Left out {count}: {why}." for why, count in self.skipped.items()]
+        if blank := self.without_depth:
+            lines.append(f"Left out of the depth probe {blank}: the depth is blank.")
+        return lines
+
+
+def groups_of(problems: list[Problem]) -> list[str]:
+    """Each problem's group, after joining the groups that share a prompt.
+
+    Prompts that differ only in case or spacing are the same prompt.
+    """
+    links = nx.Graph()
+    for problem in problems:
+        wording = " ".join(problem.prompt.casefold().split())
+        links.add_edge(("group", problem.group), ("prompt", wording))
+    joined: dict[str, str] = {}
+    for component in nx.connected_components(links):
+        names = [name for kind, name in component if kind == "group"]
+        joined |= dict.fromkeys(names, min(names))
+    return [joined[problem.group] for problem in problems]

@@ -10,10 +10,16 @@ from helpers.tasks.problem import Problem, longest_path
 GRAMMAR = {"is", "a", "an", "and", "or", "not", "assume", "this", "contradicts", "with"}
 
 
-def lettered_answer(record: dict) -> str:
-    """The text of the right option in a Logic-LM record."""
+def lettered(record: dict, place: str) -> Problem:
+    """A record in Logic-LM's layout, with no proof. Its context is its group."""
     options = dict(option.split(") ", 1) for option in record["options"])
-    return options[record["answer"]]
+    return Problem(
+        id=record.get("id", place),
+        group=digest(record["context"])[:16],
+        prompt=f"{record['context']} {record['question']}",
+        answer=options[record["answer"]].replace("Uncertain", "Unknown"),
+        depth=None,
+    )
 
 
 def _composed(chain: list[str], context: str) -> tuple[list[str], list, int]:
@@ -74,8 +80,11 @@ def _problem(
 def read(record: dict, place: str) -> Iterator[Problem]:
     """The test example of an entry and its in-context examples."""
     if "options" in record:
-        parts = record["context"], record["question"], record["explanation"]
-        yield _problem(record["id"], *parts, lettered_answer(record))
+        problem = lettered(record, place)
+        if chain := record.get("explanation"):
+            texts = record["context"], record["question"]
+            problem = _problem(problem.id, *texts, chain, problem.answer)
+        yield problem
         return
     for key, example in ({"test_example": record["test_example"]} | record).items():
         parts = example["question"], example["query"], example["chain_of_thought"]

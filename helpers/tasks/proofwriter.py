@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from helpers.tasks.problem import Problem, Unusable, longest_path
-from helpers.tasks.prontoqa import lettered_answer
+from helpers.tasks.prontoqa import lettered
 
 NAF = "Nothing shows otherwise."
 
@@ -39,16 +40,26 @@ def _dag(proof: str, texts: dict[str, str]) -> tuple[list[str], list[tuple[int, 
     return [NAF if key.startswith("NAF") else texts[key] for key in index], edges
 
 
+def _group(id: str) -> str:
+    """The theory that an id names. The open and closed worlds share theories."""
+    return re.sub(r"^ProofWriter_|-?[OC]WA|_Q\d+$", "", id)
+
+
 def read(record: dict, place: str) -> Iterator[Problem | Unusable]:
     """The questions of one theory, which is their group."""
-    if "options" in record:  # Logic-LM's layout has no proofs
-        prompt = f"{record['context']} {record['question']}"
-        theory = record["id"].rpartition("_")[0].removeprefix("ProofWriter_")
-        yield Problem(record["id"], theory, prompt, lettered_answer(record), None)
+    if "options" in record:
+        problem = lettered(record, place)
+        yield replace(problem, group=_group(problem.id)) if "id" in record else problem
+        return
+    group = _group(record["id"])
+    if "QDep" in record:  # one question to a record, with its depth and no graph
+        answer = str(record["answer"]).title()
+        prompt = f"{record['theory']} True or false: {record['question']}"
+        if answer not in ("True", "False"):
+            raise Unusable("the question has no proof")
+        yield Problem(place, group, prompt, answer, int(record["QDep"]))
         return
     facts = {key: fact["text"] for key, fact in record["triples"].items() if fact}
-    # The open and closed worlds share theories, which must share a group.
-    group = re.sub(r"-?[OC]WA", "", record["id"])
     for key, question in record["questions"].items():
         if not question:  # exports from the hub fill absent keys with null
             continue

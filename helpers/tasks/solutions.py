@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator
 from fractions import Fraction
 
+from helpers.errors import StudyError
 from helpers.tasks.problem import Problem, Unusable, longest_path
+from helpers.tasks.stated import last_box
 
 NUMBER = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?(?!\d)|\d*\.\d+|\d+")
 MARK = re.compile(r"<<([^<>=]*)=([^<>]*)>>")
@@ -25,7 +27,7 @@ def _numbers(text: str) -> set[Fraction]:
 def _problem(
     id: str,
     question: str,
-    answer: str,
+    answer: str | None,
     steps: list[tuple[str, set[Fraction], set[Fraction]]],
     follows: bool,
 ) -> Problem:
@@ -63,9 +65,13 @@ def _problem(
 
 def read_gsm8k(record: dict, place: str) -> Iterator[Problem]:
     """One step a line. A line with no calculator mark is read from its own text."""
-    solution, answer = record["answer"].split("####")
+    question = record["question"]
+    solution, mark_of_answer, answer = str(record["answer"]).rpartition("####")
+    if not mark_of_answer:
+        raise StudyError("its `answer` is not a solution that ends in `#### number`")
     steps = []
     for line in filter(str.strip, solution.split("\n")):
+        line = re.sub(r"^.*? \*\* ", "", line)  # the Socratic files' sub-question
         if mark := MARK.search(line):
             operands = _numbers(mark[1])
             results = {abs(Fraction(mark[2]))}
@@ -75,7 +81,7 @@ def read_gsm8k(record: dict, place: str) -> Iterator[Problem]:
             results = _numbers(" ".join(NUMBER.findall(right)[:1])) if equals else set()
         steps.append((MARK.sub("", line).strip(), operands, results))
     answer = answer.strip().replace(",", "")
-    yield _problem(place, record["question"], answer, steps, follows=False)
+    yield _problem(place, question, answer, steps, follows=False)
 
 
 def read_math(record: dict, place: str) -> Iterator[Problem]:
@@ -95,4 +101,8 @@ def read_math(record: dict, place: str) -> Iterator[Problem]:
     if not steps:
         raise Unusable("the solution is only a drawing")
     id = record.get("unique_id", place)
-    yield _problem(id, record["problem"], record["answer"], steps, follows=True)
+    answer = record.get("answer")
+    if answer in (None, ""):
+        answer = last_box(record["solution"])
+    answer = None if answer is None else str(answer)
+    yield _problem(id, record["problem"], answer, steps, follows=True)

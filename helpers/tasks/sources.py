@@ -9,9 +9,18 @@ from huggingface_hub import hf_hub_download
 from helpers.errors import StudyError, one_line
 from helpers.files import write_atomically
 from helpers.settings import Source, Task
+from helpers.tasks.records import SUFFIXES, WORKBOOKS
 
-SUFFIXES = (".json", ".jsonl", ".csv", ".tsv")
-OTHER_TASKS = ("meta-stage-", "meta-abduct-")  # beside ProofWriter's own files
+# What lies beside the records in ProofWriter's folders and those saved by `datasets`.
+NOT_RECORDS = (
+    "meta-stage-",
+    "meta-abduct-",
+    "dataset_info.json",
+    "dataset_infos.json",
+    "dataset_dict.json",
+    "state.json",
+    "cache-",
+)
 
 
 def _download(source: Source, datasets: Path) -> bytes:
@@ -46,6 +55,8 @@ def _fetch(source: Source, datasets: Path) -> Path:
 
 def is_local(task: Task, datasets: Path) -> bool:
     """Whether the task can be read with no download."""
+    if task.hub and not task.path:
+        return False
     paths = [task.path] if task.path else [datasets / s.file for s in task.sources]
     return all(path.exists() for path in paths)
 
@@ -66,8 +77,8 @@ def files(task: Task, datasets: Path) -> dict[str, Path]:
         inside = [
             file
             for file in sorted(path.rglob("*"))
-            if file.suffix.lower() in SUFFIXES
-            and not file.name.startswith((".", *OTHER_TASKS))
+            if file.suffix.lower() in SUFFIXES + WORKBOOKS  # to be refused by name
+            and not file.name.startswith((".", "~$", *NOT_RECORDS))
         ]
         if not inside:
             raise StudyError(f"{path} holds no {', '.join(SUFFIXES)} file.")

@@ -18,6 +18,27 @@ study:
   max_new_tokens: 48
   shard: 75
   few_layers: 3
+# The committed tables were made with these instructions and files.
 tasks:
-  proofwriter_natlang: {records: 170}
+  chains: &true_or_false
+    instruction: Reason step by step, then answer True or False.
+  chains_matched: *true_or_false
+  prontoqa: *true_or_false
+  trees_7: *true_or_false
+  trees_15: *true_or_false
+  trees_31: *true_or_false
+  trees_63: *true_or_false
+  proofwriter_natlang:
+    <<: *true_or_false
+    records: 170
+  folio:
+    instruction: Reason step by step, then answer True, False or Unknown.
+  strategyqa:
+    instruction: Reason step by step, then answer Yes or No.
   math: {records: 400}
+  entailmentbank:
+    instruction: Reason step by step, then end with your final answer.
+    sources:
+      - file: entailmentbank/task_1/dev.jsonl
+        url: https://raw.githubusercontent.com/allenai/entailment_bank/daac2fdb7ab52ec3ef8f2953f59288c1edd7c2f0/data/public_dataset/entailment_trees_emnlp2021_data_v2/dataset/task_1/dev.jsonl
+        sha256: a9779787851fcdf2cdd5841520deda73474ebc4915e562225744807b5d8d1f5d
