@@ -4,7 +4,7 @@ CONDA ?= $(or $(call found,micromamba),$(call found,mamba),$(call found,conda),$
 ENV := $(CURDIR)/.conda
 IN_ENV := "$(CONDA)" run $(if $(filter conda,$(notdir $(CONDA))),--no-capture-output) -p "$(ENV)"
 
-.PHONY: run test lab env tool
+.PHONY: run test lab lock env tool
 
 run: env
 	$(IN_ENV) study run study=demo
@@ -22,6 +22,11 @@ test: env .conda/.llama-ready
 lab: env
 	$(IN_ENV) jupyter lab --allow-root notebooks
 
+# Records the versions now in .conda/. A local suffix such as +cpu is left out.
+lock:
+	"$(ENV)/bin/python" -m pip list --format=freeze --exclude-editable --exclude pip \
+		| sed 's/+.*//' > requirements.lock
+
 env: tool .conda/.ready
 
 tool:
@@ -32,8 +37,8 @@ tool:
 	"$(CONDA)" env create -y -q -p "$(ENV)" -f environment.yml
 	touch $@
 
-.conda/.ready: .conda/.created pyproject.toml
-	"$(ENV)/bin/python" -m pip install -q -e ".[dev]"
+.conda/.ready: .conda/.created pyproject.toml requirements.lock
+	"$(ENV)/bin/python" -m pip install -q -c requirements.lock -e ".[dev]"
 	touch $@
 
 # A real completions server for the tests, apart so that its libraries stay its own.

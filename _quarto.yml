@@ -1,6 +1,9 @@
 project:
   output-dir: _output
   render: [paper.qmd]
+  pre-render: study report  # runs notebooks/report/ into _report/
+notebook-links: false
+notebook-view: false
 bibliography: references.bib
 number-sections: true
 execute: {echo: false, warning: false, daemon: false}

@@ -2,7 +2,7 @@
 
 Run with `python benchmarks/extraction_speed.py`. Each contender gets a process of
 its own. The libraries run twice: as they come, in length-sorted batches of 16, and
-with our batches and our matrix kernels, which the bare pass also has.
+with our batches, which the bare pass also has.
 """
 
 import multiprocessing
@@ -16,8 +16,8 @@ import torch
 from measure import MODEL, peak_memory
 from torch import Tensor
 
-from helpers.models.architectures import Site
 from helpers.models.extraction import Text, batches, padded, read
+from helpers.models.hooks import Site
 from helpers.models.loading import Subject
 from helpers.settings import Task
 from helpers.tasks import chains
@@ -67,14 +67,14 @@ def nnsight(subject: Subject) -> Pass:
     return run
 
 
-# Each with whether it gets our batches and kernels.
+# Each with whether it gets our batches.
 CONTENDERS = {
     "ours": (None, True),
     "bare forward pass": (bare, True),
     "TransformerLens": (transformer_lens, False),
     "nnsight": (nnsight, False),
-    "TransformerLens, our batches and kernels": (transformer_lens, True),
-    "nnsight, our batches and kernels": (nnsight, True),
+    "TransformerLens, our batches": (transformer_lens, True),
+    "nnsight, our batches": (nnsight, True),
 }
 
 

@@ -7,7 +7,6 @@ the same code at toy shapes, on the CPU if there is no GPU, and measures nothing
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import get_args
 
 import numpy as np
 import torch
@@ -17,13 +16,14 @@ from transformers import AutoModelForCausalLM
 import helpers
 from helpers.config import load_config
 from helpers.models import loading
-from helpers.models.architectures import Site, blocks
+from helpers.models.architectures import ARCHITECTURES
 from helpers.models.extraction import Text, read, release_memory
 from helpers.models.generation import generate
+from helpers.models.hooks import Site, blocks
 from helpers.models.loading import Subject
 from helpers.models.tiny import configuration, make_checkpoint
 from helpers.probes.planted import plant
-from helpers.settings import Architecture, Sampling, Shape
+from helpers.settings import Sampling, Shape
 
 TINY = "--tiny" in sys.argv
 CUDA = torch.cuda.is_available()
@@ -53,8 +53,10 @@ def agreement(folder: Path) -> bool:
     rows = [list(range(5, 5 + length)) for length in (3, 9, 20)]
     prompts, greedy = dict(zip("abc", rows, strict=True)), Sampling(max_new_tokens=8)
     passed = {}
-    for name in get_args(Architecture):
-        make_checkpoint(folder / name, Shape(architecture=name, vocab=1024, **TOY))
+    for name in ARCHITECTURES:
+        experts = 4 if name.endswith("_moe") else 0
+        shape = Shape(architecture=name, vocab=1024, experts=experts, **TOY)
+        make_checkpoint(folder / name, shape)
         reference = Subject(str(folder / name))
         reference.network = AutoModelForCausalLM.from_pretrained(folder / name)
         expected = last_states(reference, rows)

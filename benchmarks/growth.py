@@ -14,12 +14,14 @@ from tempfile import TemporaryDirectory
 from measure import timed
 
 from helpers.config import load_config
-from helpers.jobs import model_jobs
+from helpers.jobs.making import Maker
+from helpers.jobs.needs import model_jobs
+from helpers.jobs.stored import Stored
+from helpers.models.configured import ConfiguredModel
 from helpers.models.tiny import make_checkpoint
 from helpers.settings import Shape, Task
 from helpers.tasks import chains
 from helpers.tasks.load import load
-from helpers.work import Work
 
 SIZES = {"blocks": 4, "hidden": 1024, "heads": 1, "kv_heads": 1, "head_size": 16}
 SHAPE = Shape(architecture="qwen2", mlp=16, vocab=1024, **SIZES)
@@ -39,9 +41,9 @@ def passes(folder: Path, count: int) -> tuple[float, float]:
     overrides += ["model.shape=null", "model.layers=null", "model.trained=false"]
     config = load_config(overrides)
     [name] = config.models
-    work = Work(config, name)
+    maker = Maker(Stored(ConfiguredModel(config, name)))
     for job in model_jobs(config, name):
-        work.ensure(job)
+        maker.ensure(job)
     stored = sum(path.stat().st_size for path in config.store.rglob("*.safetensors"))
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, stored / 2**20
 

@@ -1,6 +1,5 @@
 """Composes `params/` with Hydra and checks the result."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -16,8 +15,26 @@ from helpers.errors import StudyError, one_line, unknown
 from helpers.project import find_project
 from helpers.settings import Config, Task
 
-GROUPS = ("study", "probe", "model", "task")
+GROUPS = ("study", "probe", "model", "task", "notebook")
 TEXT_KEYS = ("root", "datasets", "path", "id", "revision", "url")  # taken literally
+# nf4 on the CPU needs widths that are multiples of 64.
+REHEARSAL_SHAPE = {
+    "hidden": 64,
+    "heads": 2,
+    "kv_heads": 1,
+    "head_size": 32,
+    "mlp": 64,
+    "vocab": 1024,
+}
+REHEARSAL_SIZES = {
+    "problems": 20,
+    "task_problems": 12,
+    "mechanism_problems": 12,
+    "max_new_tokens": 6,
+    "shard": 12,
+    "few_layers": 2,
+}
+REHEARSAL_PROBE = {"seeds": 1, "folds": 2, "max_steps": 10}
 
 
 def choices(project: Path, group: str) -> list[str]:
@@ -33,13 +50,14 @@ def _known(project: Path, group: str, name: str) -> str:
 
 def _split(overrides: list[str]) -> tuple[dict[str, str], list[str]]:
     """The choice made in each group, and the other overrides as Hydra takes them."""
-    chosen, values = {"study": "demo"}, []
+    chosen = {}
+    values = []
     for override in overrides:
         key, equals, value = override.lstrip("+").partition("=")
         if not equals:
             raise StudyError(f"Override {override!r} is not of the form key=value.")
         literal = key.split(".")[-1] in TEXT_KEYS and value != "null"
-        if key in ("models", "tasks"):
+        if key in ("models", "tasks", "notebooks"):
             raise StudyError(f"Set {key}.NAME.KEY, or choose with {key[:-1]}=NAME.")
         if key in GROUPS:
             chosen[key] = value
@@ -87,97 +105,160 @@ def _explain(error: ValidationError) -> StudyError:
     return StudyError(f"Bad setting {key}: {cause}{given}.")
 
 
-def load_config(overrides: Iterable[str] = ()) -> Config:
-    """The checked settings. Safe to call any number of times.
+def _names(choice: str) -> list[str]:
+    """Split a choice such as `a,b` or `[a, b]`."""
+    return [name.strip() for name in choice.strip("[]").split(",")]
 
-    Beyond Hydra's own overrides: `model=a,b` runs only those models, `model.key=`
-    changes every model that runs, and `task=` and `task.key=` set the main task.
-    Relative paths start at the project folder.
+
+def _pairings(config: Config, choice: str | None) -> dict[str, list[str]]:
+    """Give each notebook's models, after `model=` and `notebook=` have chosen."""
+    planned = config.study.notebooks
+    in_study = list(dict.fromkeys(m for models in planned.values() for m in models))
+    if name := config.only_notebook:
+        if name not in planned and not config.notebooks[name].gathers:
+            return {name: _names(choice) if choice else in_study}
+        planned = {name: planned[name]} if name in planned else {}
+    if choice is None:
+        return planned
+    chosen = {}
+    for notebook, models in planned.items():
+        takes_new = not config.notebooks[notebook].listed_models_only
+        chosen[notebook] = [
+            model
+            for model in _names(choice)
+            if model in models or (takes_new and model not in in_study)
+        ]
+    return chosen
+
+
+def _check_names(config: Config) -> None:
+    """Stop at a model, task or notebook that has no file in `params/`."""
+    study = config.study
+    notebooks = [*config.notebooks, *study.notebooks, *study.skip]
+    notebooks += [claim.notebook for claim in config.verdicts.values()]
+    if config.only_notebook:
+        notebooks.append(config.only_notebook)
+    named = {
+        "model": [*config.models, *study.precisions],
+        "task": [*config.tasks, *_tasks_used(config)],
+        "notebook": notebooks,
+    }
+    for group, names in named.items():
+        known = choices(config.project, group)
+        for name in names:
+            if name not in known:
+                raise unknown(group, name, known)
+
+
+def _tasks_used(config: Config) -> list[str]:
+    study = config.study
+    tasks = [*study.main_tasks, *study.tasks]
+    for notebook in config.notebooks.values():
+        for read in notebook.reads:
+            tasks += study.tasks_named(read.task)
+    return tasks
+
+
+def _resolve_paths(tree: dict[str, Any], project: Path) -> None:
+    """Start every relative path at the project folder."""
+    for holder in tree, *tree["tasks"].values():
+        for key in {"root", "datasets", "path"} & holder.keys():
+            if holder[key] is not None:
+                holder[key] = project / Path(holder[key]).expanduser()
+    for model in tree["models"].values():
+        if (folder := project / str(model["id"])).is_dir():
+            model["id"] = str(folder)
+
+
+def _validated(tree: dict[str, Any]) -> Config:
+    try:
+        return Config.model_validate(tree)
+    except ValidationError as error:
+        raise _explain(error) from error
+
+
+def load_config(overrides: Iterable[str] = ()) -> Config:
+    """Compose and check the settings. It is safe to call any number of times.
+
+    Beyond Hydra's own overrides, `model=a,b` runs only those models and `model.key=`
+    changes every model that runs. `task=` and `task.key=` set the main task,
+    `notebook=` runs one notebook, and `study=a,b` shows several studies in the paper.
     """
-    project, overrides = find_project(), list(overrides)
+    project = find_project()
+    overrides = list(overrides)
+    if not choices(project, "notebook"):
+        raise StudyError(
+            f"{project} has no params/notebook/. CHANGELOG.md says how to upgrade it."
+        )
     chosen, values = _split(overrides)
-    groups = [
-        f"{group}={_known(project, group, chosen[group])}"
-        for group in ("study", "probe")
-        if group in chosen
-    ]
+    asked = _names(chosen["study"]) if "study" in chosen else []
+    studies = [_known(project, "study", name) for name in asked or ["demo"]]
+    groups = [f"study={studies[-1]}"]
+    if "probe" in chosen:
+        groups.append(f"probe={_known(project, 'probe', chosen['probe'])}")
     catalog = [
         f"+{group}@{group}s.{name}={name}"
         for group in ("model", "task")
         for name in choices(project, group)
     ]
+    # Hydra takes no key that starts with a digit, so these get an underscore at first.
+    catalog += [f"+notebook@declared._{n}={n}" for n in choices(project, "notebook")]
     tree = _compose(project, catalog, [*groups, *values])
-    for group in "model", "task":
-        for name in tree[f"{group}s"]:
-            _known(project, group, name)
-    tree["study"]["name"] = chosen["study"]
+    declared = {key[1:]: value for key, value in tree.pop("declared").items()}
+    tree["notebooks"] = _patched(declared, tree.get("notebooks", {}))
+    model_patch = tree.pop("model", {})
+    task_patch = tree.pop("task", {})
+    tree["study"]["name"] = studies[-1]
     if "task" in chosen:
         tree["study"]["task"] = chosen["task"]
-    model_patch, task_patch = tree.pop("model", {}), tree.pop("task", {})
-    tree |= {"project": project, "overrides": overrides}
-    try:
-        study = Config.model_validate(tree).study
-        pairs = _only(study.notebooks, chosen.get("model"))
-        models = [_known(project, "model", m) for ms in pairs.values() for m in ms]
-        for name in study.precisions:
-            _known(project, "model", name)
-        tasks = [study.task, study.matched_task, *study.tasks]
-        tree["study"]["notebooks"] = pairs
-        tree["models"] = {m: _patched(tree["models"][m], model_patch) for m in models}
-        tree["tasks"] = {t: tree["tasks"][_known(project, "task", t)] for t in tasks}
-        tree["tasks"][study.task] = _patched(tree["tasks"][study.task], task_patch)
-        for holder in tree, *tree["tasks"].values():
-            for key in {"root", "datasets", "path"} & holder.keys():
-                if holder[key] is not None:
-                    holder[key] = project / os.path.expanduser(holder[key])  # noqa: PTH111
-        for model in tree["models"].values():
-            if (folder := project / str(model["id"])).is_dir():
-                model["id"] = str(folder)
-        config = Config.model_validate(tree)
-    except ValidationError as error:
-        raise _explain(error) from error
+    tree.update(
+        project=project,
+        overrides=overrides,
+        asked_studies=asked,
+        only_notebook=chosen.get("notebook"),
+    )
+    whole = _validated(tree)
+    _check_names(whole)
+
+    # Keep only the models and tasks that this run uses.
+    pairings = _pairings(whole, chosen.get("model"))
+    tree["study"]["notebooks"] = pairings
+    tree["models"] = {
+        name: _patched(tree["models"][_known(project, "model", name)], model_patch)
+        for models in pairings.values()
+        for name in models
+    }
+    tree["tasks"] = {name: tree["tasks"][name] for name in _tasks_used(whole)}
+    main = whole.study.task
+    tree["tasks"][main] = _patched(tree["tasks"][main], task_patch)
+    _resolve_paths(tree, project)
+    config = _validated(tree)
     return _rehearsed(config) if config.rehearse else config
 
 
-def _only(notebooks: dict[Any, list[str]], choice: str | None) -> dict[str, list[str]]:
-    """Keep the chosen models. One new to the study joins each notebook of it."""
-    if choice is None:
-        return notebooks
-    names = [name.strip() for name in choice.strip("[]").split(",")]
-    listed = {model for models in notebooks.values() for model in models}
-    return {
-        notebook: [
-            name
-            for name in names
-            if name in models or (name not in listed and notebook != "7_llama70b")
-        ]
-        for notebook, models in notebooks.items()
-    }
-
-
 def _rehearsed(config: Config) -> Config:
-    """The same pairings at the smallest size that works, under a root of their own."""
-    root, models = config.root / "rehearsal", {}
-    # nf4 on the CPU needs widths that are multiples of 64.
-    tiny = {"hidden": 64, "heads": 2, "kv_heads": 1, "head_size": 32}
+    """Shrink a study to the least that works, and give it a root of its own."""
+    root = config.root / "rehearsal"
+    models = {}
     for name, model in config.models.items():
         if model.shape is None:
             raise StudyError(f"A rehearsal needs `shape` in params/model/{name}.yaml.")
-        shape = model.shape.model_copy(update=tiny | {"mlp": 64, "vocab": 1024})
+        shape = model.shape.model_copy(update=REHEARSAL_SHAPE)
         folder = root / "models" / f"{name}-{shape.architecture}-{shape.blocks}"
-        models[name] = model.model_copy(
-            update={"id": str(folder), "revision": None, "server": None, "shape": shape}
-            | {"trained": False}
-        )
-    sizes = {"problems": 20, "task_problems": 12, "mechanism_problems": 12}
-    sizes |= {"max_new_tokens": 6, "shard": 12, "few_layers": 2}
-    quick = {"seeds": 1, "folds": 2, "max_steps": 10}
+        stand_in = {
+            "id": str(folder),
+            "revision": None,
+            "server": None,
+            "shape": shape,
+            "trained": False,
+        }
+        models[name] = model.model_copy(update=stand_in)
     return config.model_copy(
         update={
             "root": root,
             "models": models,
-            "study": config.study.model_copy(update=sizes),
-            "probe": config.probe.model_copy(update=quick),
+            "study": config.study.model_copy(update=REHEARSAL_SIZES),
+            "probe": config.probe.model_copy(update=REHEARSAL_PROBE),
         }
     )
 

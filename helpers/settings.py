@@ -15,18 +15,16 @@ from pydantic import (
     model_validator,
 )
 
+from helpers.files import digest
+from helpers.models.architectures import ARCHITECTURES
+
 Precision = Literal["float32", "bf16", "fp16", "int8", "nf4"]
-Architecture = Literal["qwen2", "qwen3", "llama", "gpt2"]
-Notebook = Literal[
-    "0_workshop",
-    "1_scale",
-    "2_training",
-    "3_tasks",
-    "4_geometry",
-    "5_mechanism",
-    "7_llama70b",
-]
 WORKSHOP_LAYERS = (8, 12, 16, 19, 21, 23, 25, 27)  # of 28
+
+
+def public_id(id: str) -> str:
+    """Return a hub id as it is, and of a folder only the name."""
+    return Path(id).name if Path(id).is_absolute() else id
 
 
 class Settings(BaseModel):
@@ -38,7 +36,7 @@ class Settings(BaseModel):
 class Shape(Settings):
     """A checkpoint's dimensions, for planning and rehearsing without it."""
 
-    architecture: Architecture
+    architecture: str
     blocks: PositiveInt
     hidden: PositiveInt
     heads: PositiveInt
@@ -46,12 +44,20 @@ class Shape(Settings):
     head_size: PositiveInt
     mlp: PositiveInt
     vocab: PositiveInt
+    experts: NonNegativeInt = 0  # in a mixture, where `mlp` is the width of one
+
+    @model_validator(mode="after")
+    def _architecture_is_known(self) -> Self:
+        if self.architecture not in ARCHITECTURES:
+            raise ValueError(f"unknown architecture {self.architecture!r}")
+        return self
 
     @property
     def block_parameters(self) -> int:
         """Weights in all blocks together, which is what quantisation shrinks."""
         attention = 2 * self.head_size * (self.heads + self.kv_heads)
-        mlp = (2 if self.architecture == "gpt2" else 3) * self.mlp
+        matrices = ARCHITECTURES[self.architecture].mlp_matrices
+        mlp = matrices * self.mlp * max(1, self.experts)
         return self.blocks * self.hidden * (attention + mlp)
 
     @property
@@ -100,6 +106,11 @@ class Model(Settings):
     gpus: PositiveInt = 1
     optional: bool = False
     trained: bool = True  # false for random weights, which would fail the loss check
+
+    @property
+    def public_id(self) -> str:
+        """The hub id, or only the name of a folder."""
+        return public_id(self.id)
 
     @property
     def engine(self) -> tuple[str, str]:
@@ -176,12 +187,46 @@ class Probe(Settings):
     curvatures: Annotated[list[PositiveFloat], Field(min_length=1)]
 
 
+class Read(Settings):
+    """One pass of the model that a notebook reads.
+
+    Attributes:
+        kind: The name of a file in `helpers/passes/`. It is written `pass`.
+        task: `main`, `matched`, `others` for all of `study.tasks`, or a task's name.
+        untrained: Read it from the network with random weights.
+        other_precisions: Read it at each further precision in `study.precisions`.
+    """
+
+    kind: str = Field(alias="pass")
+    task: str = "main"
+    untrained: bool = False
+    other_precisions: bool = False
+
+
+class Notebook(Settings):
+    """One file of `params/notebook/`.
+
+    Attributes:
+        reads: The passes that `stage=gpu` makes for it and `study plan` prices.
+        source: The file in `notebooks/` that it runs, if that has another name.
+        cut_order: When a budget drops it, from 1 up. Without one it is never dropped.
+        listed_models_only: A model that is new to a study does not join it.
+        gathers: It runs once, after all the others, on the results of every model.
+    """
+
+    reads: list[Read] = []
+    source: str | None = None
+    cut_order: PositiveInt | None = None
+    listed_models_only: bool = False
+    gathers: bool = False
+
+
 class Study(Settings):
     """One file of `params/study/`."""
 
     name: str
-    notebooks: dict[Notebook, list[str]]
-    skip: list[Notebook] = []
+    notebooks: dict[str, list[str]]
+    skip: list[str] = []
     task: str = "chains"
     matched_task: str = "chains_matched"
     tasks: list[str] = []
@@ -195,6 +240,17 @@ class Study(Settings):
     precisions: dict[str, list[Precision]] = {}
     passes: bool = True
     activations: bool = False
+
+    @property
+    def main_tasks(self) -> list[str]:
+        """The tasks that get `problems` problems and the whole layer set."""
+        return list(dict.fromkeys([self.task, self.matched_task]))
+
+    def tasks_named(self, role: str) -> list[str]:
+        """List the tasks that a notebook means by a role, or by a task's own name."""
+        roles = {"main": [self.task], "matched": [self.matched_task]}
+        roles["others"] = self.tasks
+        return roles.get(role, [role])
 
 
 class Check(Settings):
@@ -218,9 +274,15 @@ class Claim(Settings):
     """One rule of `params/verdicts.yaml`."""
 
     text: str
-    notebook: Notebook
+    notebook: str
     study: str
     checks: list[Check]
+
+    @property
+    def digest(self) -> str:
+        """A hash of the checks. A result is judged only by rules that it ran under."""
+        checks = [check.model_dump(exclude_defaults=True) for check in self.checks]
+        return digest(checks)[:20]
 
 
 class Machine(Settings):
@@ -250,25 +312,32 @@ class Config(Settings):
 
     project: Path
     overrides: list[str]
+    asked_studies: list[str]
+    only_notebook: str | None
     root: Path
     datasets: Path
     rehearse: bool
     stage: Literal["all", "traces", "gpu", "notebooks"]
     rate: NonNegativeFloat
     budget: NonNegativeFloat | None
+    passes_cut_order: PositiveInt
+    published: list[str]
+    lead_model: str
     markers: Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1)]
     study: Study
     probe: Probe
     models: dict[str, Model]
     tasks: dict[str, Task]
+    notebooks: dict[str, Notebook]
     verdicts: dict[str, Claim]
     machine: Machine
     costs: Costs
 
     @property
-    def names_study(self) -> bool:
-        """Whether the study was asked for, and is not just the default."""
-        return any(override.startswith("study=") for override in self.overrides)
+    def shown(self) -> list[Path]:
+        """The results that the paper shows: those asked for, or else the published."""
+        names = self.asked_studies or self.published
+        return [self.root / "results" / name for name in names]
 
     @property
     def store(self) -> Path:

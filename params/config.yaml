@@ -9,6 +9,11 @@ datasets: ${oc.env:STUDY_DATASETS,${root}/datasets}
 rehearse: false
 stage: all  # or traces, gpu, notebooks
 
+# The studies that the paper shows. A later one replaces an earlier one's results for
+# the same model and notebook.
+published: [small, workshop, minimum, full]
+lead_model: r1_qwen_7b  # for figures of one model; the largest, until this has run
+
 # Thinking tokens: whole words of the generated text, in any case.
 markers: [wait, hmm, so, therefore, thus, hence, because, since, but, however,
           actually, alternatively, let]
@@ -23,6 +28,7 @@ machine:
 # For `study plan`.
 rate: 0  # dollars for one GPU-hour
 budget: null
+passes_cut_order: 2  # the costly passes, among the `cut_order` of params/notebook/
 costs:
   hardware: CPU  # only timings taken on this hardware count as measured
   memory_gb: 16

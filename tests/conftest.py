@@ -7,13 +7,31 @@ from threading import Thread
 import pytest
 from hypothesis import settings
 
+from helpers.config import load_config
+from helpers.jobs.making import Maker
+from helpers.jobs.stored import Stored
+from helpers.models.architectures import ARCHITECTURES
+from helpers.models.configured import ConfiguredModel
 from helpers.models.loading import Subject
 from helpers.models.tiny import make_checkpoint
 from helpers.project import init
 from helpers.settings import Shape
 
-ARCHITECTURES = ["llama", "qwen2", "qwen3", "gpt2"]
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# Windows shorter than the texts, and caps low enough to change the result.
+PECULIAR = {
+    "mistral": {"sliding_window": 7},
+    "phi3": {"sliding_window": 7},
+    "gemma2": {
+        "sliding_window": 7,
+        "attn_logit_softcapping": 0.01,
+        "final_logit_softcapping": 0.5,
+    },
+    "gemma3_text": {
+        "sliding_window": 7,
+        "layer_types": ["sliding_attention", "full_attention"] * 2,
+    },
+}
 
 # Tests must never reach the folders of a real study.
 for variable in ("STUDY_ROOT", "STUDY_DATASETS"):
@@ -27,6 +45,7 @@ def tiny_shape(architecture, **changes):
     """Qwen3's heads do not divide its hidden size, as in the 32B model."""
     sizes = {"blocks": 4, "hidden": 64, "heads": 4, "kv_heads": 2, "mlp": 128}
     sizes |= {"head_size": 32 if architecture == "qwen3" else 16, "vocab": 1024}
+    sizes["experts"] = 4 if architecture == "qwen3_moe" else 0
     return Shape(architecture=architecture, **sizes | changes)
 
 
@@ -36,7 +55,8 @@ def checkpoint(tmp_path_factory):
     home = tmp_path_factory.mktemp("models")
 
     def folder(architecture="qwen2"):
-        make_checkpoint(home / architecture, tiny_shape(architecture))
+        options = PECULIAR.get(architecture, {})
+        make_checkpoint(home / architecture, tiny_shape(architecture), **options)
         return str(home / architecture)
 
     return folder
@@ -89,6 +109,12 @@ def lay_out(folder, model):
 def project(checkpoint, tmp_path, monkeypatch):
     monkeypatch.chdir(lay_out(tmp_path / "project", checkpoint()))
     return Path.cwd()
+
+
+def maker(*overrides):
+    """Makes the jobs of the model `tiny`, on five problems."""
+    config = load_config(["study=tiny", "study.problems=5", *overrides])
+    return Maker(Stored(ConfiguredModel(config, "tiny")))
 
 
 @pytest.fixture

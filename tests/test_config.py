@@ -5,8 +5,8 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from helpers import StudyError
-from helpers.checkpoints import _shape
 from helpers.config import choices, load_config
+from helpers.models.checkpoints import _shape
 from helpers.models.tiny import configuration
 from helpers.project import TEMPLATE
 from helpers.settings import WORKSHOP_LAYERS

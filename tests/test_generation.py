@@ -8,8 +8,8 @@ from transformers import GenerationConfig
 from transformers.generation import logits_process as reference
 
 from helpers.models import decoding
-from helpers.models.architectures import blocks
 from helpers.models.generation import generate, traces
+from helpers.models.hooks import blocks
 from helpers.models.loading import Subject
 from helpers.models.sampling import Request, choose
 from helpers.models.text import after_thinking, chat_ids, marker_mask, think_span

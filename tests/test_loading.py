@@ -13,8 +13,8 @@ import helpers
 from helpers import StudyError
 from helpers.models import checks, loading
 from helpers.models.loading import Subject
-from helpers.models.states import cued
 from helpers.models.text import chat_ids
+from helpers.models.text import cued_ids
 from helpers.settings import Model, Task
 from helpers.tasks import chains
 
@@ -61,7 +61,10 @@ def test_a_start_token_that_the_config_asks_for_comes_once(
     path.write_text(json.dumps(json.loads(path.read_text()) | {"add_bos_token": True}))
     subject = Subject(str(folder))
     [problem] = chains.generate(Task(reader="chains"), 1)
-    for ids in cued(subject, problem), chat_ids(subject.tokenizer, "Why?", {}):
+    for ids in (
+        cued_ids(subject.tokenizer, problem.prompt),
+        chat_ids(subject.tokenizer, "Why?", {}),
+    ):
         assert ids[0] == 0 and ids.count(0) == 1
     bare, started = helpers.hidden_states(folder, ["Rex", "<|endoftext|>Rex"])[-1]
     np.testing.assert_allclose(bare, started, atol=1e-6)
@@ -87,6 +90,10 @@ def test_a_checkpoint_saved_in_nf4_runs_only_as_nf4(folder, tmp_path):
 
 @pytest.mark.parametrize("precision", ["float32", "bf16", "fp16", "int8", "nf4"])
 def test_the_check_reads_the_precision_from_the_weights(each, precision):
+    if each.config.model_type == "qwen3_moe" and precision in ("int8", "nf4"):
+        with pytest.raises(StudyError, match=f"loaded at float32 and {precision}"):
+            _ = Subject(each.source, precision=precision).network  # experts stay whole
+        return
     network = Subject(each.source, precision=precision).network
     assert checks.precisions_in_use(network) == {precision}
     other = "bf16" if precision == "float32" else "float32"

@@ -2,20 +2,22 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from conftest import maker
 
 import helpers
 from helpers import StudyError
 from helpers.analysis import compression
+from helpers.analysis.compression import cause
+from helpers.analysis.effects import read_depth
 from helpers.analysis.link import STATISTICS, across_models
 from helpers.analysis.tokens import TokenStatistics
-from helpers.branches.components import read_depth
-from helpers.branches.mechanism import cause
-from helpers.models import lens
-from helpers.models.architectures import Site, blocks, module
-from helpers.models.attribution import PARTS, attribution, head_weights, mean_ablated
 from helpers.models.extraction import Text, read
+from helpers.models.hooks import Site, blocks, module
 from helpers.models.loading import Subject
-from helpers.models.patching import patched, patching
+from helpers.passes import lens
+from helpers.passes.attribution import PARTS, attribution, head_weights, mean_ablated
+from helpers.passes.base import Job
+from helpers.passes.patching import patched, patching
 from helpers.settings import Task
 from helpers.tasks import chains
 
@@ -44,7 +46,7 @@ def test_the_lens_at_the_last_block_is_the_models_logits(each, monkeypatch):
     close(lens.logits(each.network, layers[1]), final := logits(each))
     monkeypatch.setattr(lens, "CHUNK_VALUES", 5 * 1024)
     kl, entropy, rank = lens.readings(each.network, layers, 7).transpose(2, 0, 1)
-    early = each.network.lm_head(module(each.network, Site("norm"))(layers[0]))
+    early = lens.logits(each.network, layers[0])
     p, q = (torch.distributions.Categorical(logits=x) for x in (final, early))
     close(kl, torch.stack([torch.distributions.kl_divergence(p, q), torch.zeros(12)]))
     close(entropy[0], q.entropy())
@@ -52,17 +54,23 @@ def test_the_lens_at_the_last_block_is_the_models_logits(each, monkeypatch):
 
 
 def test_parts_sum_to_the_block_and_heads_to_the_attention(each):
-    projection = module(each.network, Site("attention", 2))
+    projection = module(each.network, Site("heads", 2))
     bias = 0 if projection.bias is None else projection.bias.normal_()
     before, after, attention, mlp, heads = states(
         each, [Site(part, 2) for part in PARTS]
     )
     close(before + attention + mlp, after)
     weights = head_weights(each.network, 2, heads.shape[1])
-    close(
-        torch.einsum("nhs,hsd->nd", heads.view(12, 4, -1).double(), weights) + bias,
-        attention,
-    )
+    summed = torch.einsum("nhs,hsd->nd", heads.view(12, 4, -1).double(), weights) + bias
+    exact = torch.allclose(summed.float(), attention, atol=1e-4)
+    assert exact == each.architecture.heads_sum
+
+
+def test_attribution_refuses_an_architecture_whose_heads_do_not_sum(
+    project, checkpoint
+):
+    with pytest.raises(StudyError, match="cannot be exact for olmo2"):
+        maker(f"model.id={checkpoint('olmo2')}").ensure(Job("attribution", "chains"))
 
 
 def test_patching_identities(each):
@@ -91,7 +99,9 @@ def test_a_patch_equals_a_plain_hook(each):
     close(ours, states(each, [Site("residual")])[0][-1])
 
 
-def test_a_planted_compressing_mlp_is_named_and_ablating_it_undoes_it(each):
+@pytest.mark.parametrize("name", ["llama", "qwen2", "qwen3", "gpt2", "mistral", "phi3"])
+def test_a_planted_compressing_mlp_is_named_and_ablating_it_undoes_it(checkpoint, name):
+    each = Subject(checkpoint(name))
     mlp = blocks(each.network)[2].mlp
     row = mlp.c_proj.weight.T[5] if hasattr(mlp, "c_proj") else mlp.down_proj.weight[5]
     row *= 600

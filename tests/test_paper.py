@@ -10,23 +10,22 @@ import pytest
 from helpers import StudyError
 from helpers.analysis.verdicts import verdicts
 from helpers.config import load_config
-from helpers.figures import FIGURES, draw
 from helpers.files import read_record, write_record
 from helpers.paper.content import Paper
 from helpers.paper.markdown import pipe_table
 from helpers.paper.render import faults, render
 from helpers.project import TEMPLATE
-from helpers.release import spreadsheet_bytes
-from helpers.results import write_results
+from helpers.results.release import spreadsheet_bytes
+from helpers.results.tables import write_results
+from helpers.results.verify import verify
 from helpers.settings import Check, Claim
-from helpers.verify import verify
 
 SMALL = TEMPLATE / "data" / "results" / "small"
 CHECKS = [
     Check(measure="gap", above=0.05, models=["a", "b"]),
     Check(measure="gap", below=0.05, models=["c"], control=True),
 ]
-CLAIMS = {"x": Claim(text="?", notebook="1_scale", study="full", checks=CHECKS)}
+CLAIM = Claim(text="?", notebook="1_scale", study="full", checks=CHECKS)
 HIGH, LOW, WIDE = (0.1, 0.2), (-0.01, 0.01), (0.0, 0.2)
 
 
@@ -35,15 +34,9 @@ def judged(others=None, seeds=5, converged=1.0, **intervals):
         {"model": model, "measure": "gap", "estimate": low, "low": low, "high": high}
         for model, (low, high) in intervals.items()
     ]
-    evidence = pd.DataFrame(rows).assign(
-        seeds=seeds, converged=converged, notebook="1_scale"
-    )
-    table = verdicts(
-        CLAIMS,
-        pd.concat([evidence.assign(notebook="2_training", low=9, high=9), evidence]),
-        others or {},
-    )
-    return table[["verdict", "lacking"]].values.tolist()
+    evidence = pd.DataFrame(rows).assign(seeds=seeds, converged=converged)
+    found = verdicts(CLAIM, evidence, others or {})
+    return [[row["verdict"], row["lacking"]] for row in found.values()]
 
 
 def test_each_verdict():
@@ -76,11 +69,7 @@ def test_another_model_shows_one_side_of_a_contrast_and_settles_nothing(
 
 
 def words(paper):
-    """The paper's text with its code run, and a mark in place of each figure."""
-    paper.figure = lambda name: (
-        "FIGURE" if len(paper.read(FIGURES[name][1])) else "Not run"
-    )
-    paper.notebooks = lambda: ""
+    """The paper's own text, with its code run."""
     source = (TEMPLATE / "paper.qmd").read_text().replace("paper = Paper()", "")
     names = {"paper": paper}
 
@@ -117,6 +106,11 @@ def invent(project, holds):
             "model": model,
             "notebook": notebook,
         }
+        manifest["rules"] = {
+            name: claim.digest
+            for name, claim in config.verdicts.items()
+            if claim.notebook == notebook
+        }
         settings = config.models[model].model_dump(
             include={"label", "reasoning", "training"}
         )
@@ -128,7 +122,7 @@ def invent(project, holds):
 
 def test_with_no_tables_everything_reads_not_run(project):
     text = words(Paper())
-    assert text.count("**not run**") == 11 and "FIGURE" not in text and not faults(text)
+    assert text.count("**not run**") == 11 and not faults(text)
     assert "`study run study=minimum` would settle it" in text
 
 
@@ -138,13 +132,11 @@ def test_with_no_tables_everything_reads_not_run(project):
 def test_the_same_source_shows_either_outcome(project, holds, verdict):
     shutil.copytree(SMALL, project / "data/results/small")
     invent(project, holds)
-    text = words(paper := Paper())
+    text = words(Paper())
     assert re.findall(r"planned models: \*\*(.*?)\*\*", text) == [verdict] * 11
     assert f"the verdict is “{verdict}” for 11." in text and not faults(text)
     assert ("0.78 on the 4 larger models" in text) == holds
     assert "would settle" not in text and "None of them is reasoning" not in text
-    if holds:
-        assert draw("layers", paper.read("layers")).png()
 
 
 def test_fixed_prose_quotes_no_result_but_the_workshops():
@@ -158,15 +150,9 @@ def test_the_committed_tables_verify_and_render(project):
         pytest.skip("quarto is not on the path")
     shutil.copytree(SMALL, project / "data/results/small")
     shutil.copytree(TEMPLATE / "figures/small", project / "figures/small")
-    assert verify(load_config(), None)[1]
+    assert verify(load_config())[1]
     page = (render([]) / "paper.html").read_text()
-    assert page.count("<img ") == (TEMPLATE / "paper.qmd").read_text().count(
-        "paper.figure("
-    )
-    links = re.findall(r'href="(notebooks/.*?)"', page)
-    assert len(links) > 20 and all(
-        (project / "_output" / link).exists() for link in links
-    )
+    assert page.count("<img ") == (TEMPLATE / "paper.qmd").read_text().count("#fig-")
     assert (project / "_output/paper.pdf").stat().st_size > 100_000
 
 
@@ -174,6 +160,9 @@ def test_the_paper_refuses_a_rehearsal_a_moved_threshold_and_an_altered_table(pr
     with pytest.raises(StudyError, match="rehearsal"):
         render(["rehearse=true"])
     copy = shutil.copytree(SMALL, project / "data/results/small")
+    path = copy / "0_workshop/gpt2/manifest.json"
+    ran_under = {"workshop": load_config().verdicts["workshop"].digest}
+    write_record(path, read_record(path) | {"rules": ran_under})
     rules = project / "params/verdicts.yaml"
     rules.write_text((kept := rules.read_text()).replace("above: 0.1,", "above: 0,"))
     with pytest.raises(StudyError, match=r"stale .*verdicts"):
@@ -221,4 +210,4 @@ def test_the_paper_gives_the_number_of_problems_that_were_used(project):
     copy = shutil.copytree(SMALL, project / "data/results/small")
     for path in copy.glob("*/gpt2/manifest.json"):
         write_record(path, read_record(path) | {"used": {"chains": 37}})
-    assert "| chains | 37 |" in words(Paper())
+    assert Paper().runs().set_index("Model").Problems["GPT-2"] == 37

@@ -15,7 +15,7 @@ from conftest import lay_out
 
 from helpers.config import load_config
 from helpers.files import read_record
-from helpers.verify import verify
+from helpers.results.verify import verify
 
 STUDY = [str(Path(sys.executable).with_name("study"))]
 TINY = ["study=tiny", "study.activations=true"]
@@ -147,7 +147,7 @@ def copy(done, tmp_path, monkeypatch):
 
 
 def findings():
-    lines, sound = verify(load_config(), None)
+    lines, sound = verify(load_config())
     return "\n".join(lines), sound
 
 

@@ -5,11 +5,12 @@ import pandas as pd
 import pytest
 
 from helpers.config import load_config
-from helpers.jobs import needs
-from helpers.results import Results
-from helpers.runner import execute
+from helpers.jobs.needs import needs
+from helpers.jobs.stored import Stored
+from helpers.models.configured import ConfiguredModel
+from helpers.results.tables import Results
 from helpers.store import Shard
-from helpers.work import Work
+from helpers.study.notebooks import execute
 
 SIZES = ["study.problems=100", "study.shard=100", "probe.seeds=5"]
 
@@ -32,7 +33,7 @@ def plant(work, job, scale, offset):
 def test_a_collapse_is_found_only_where_it_was_planted(project, scale, offset, verdict):
     config = load_config(["study=tiny", "study.notebooks={0_workshop:[tiny]}", *SIZES])
     for job in needs(config, "0_workshop", "tiny"):
-        plant(Work(config, "tiny"), job, scale, offset)
+        plant(Stored(ConfiguredModel(config, "tiny")), job, scale, offset)
     assert execute(config, "0_workshop", "tiny") is None
     results = Results([config.results])
     table = results.table("workshop_layers").query(

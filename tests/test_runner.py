@@ -9,11 +9,13 @@ import pytest
 
 from helpers import StudyError
 from helpers.config import load_config
-from helpers.plan import Planner, report, within_budget
-from helpers.preflight import check_disk
 from helpers.project import TEMPLATE, init
-from helpers.results import Results
-from helpers.runner import execute, run_study
+from helpers.results.tables import Results
+from helpers.study.costs import Planner
+from helpers.study.notebooks import execute
+from helpers.study.plan import plan_table, report, within_budget
+from helpers.study.preflight import check_disk
+from helpers.study.runner import run_study
 
 
 def notebook(project, parameters, body):
@@ -52,7 +54,7 @@ def test_a_rehearsal_runs_offline_and_cannot_reach_the_paper(project, monkeypatc
 
 
 def test_the_plan_cuts_in_order_until_it_meets_the_budget(project):
-    whole = Planner(load_config(["study=full"])).table()
+    whole = plan_table(Planner(load_config(["study=full"])))
     assert whole.dollars.sum() == pytest.approx(2.75 * whole.hours.sum())
     assert whole.memory_gb.max() < 80 and whole.passes_hours.sum() > 0
     assert not whole.jobs_done.any() and whole.jobs_left.all()
@@ -91,9 +93,8 @@ def test_a_built_wheel_lays_out_a_working_copy_and_prints_problems(tmp_path):
     shutil.unpack_archive(
         next(tmp_path.glob("*.whl")), site := tmp_path / "site", "zip"
     )
-    check = (
-        "import helpers.cli, sys; assert 'torch' not in sys.modules; helpers.cli.main()"
-    )
+    check = "import helpers.study.cli as cli, sys\n"
+    check += "assert 'torch' not in sys.modules; cli.main()"
     python("-c", check, "init", tmp_path / "copy", cwd=site)
     assert (tmp_path / "copy/notebooks/1_scale.ipynb").exists()
     lines = python(

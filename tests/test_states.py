@@ -11,11 +11,13 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import helpers
 from helpers import StudyError
-from helpers.models.architectures import Site, blocks, hooked, module
 from helpers.models.extraction import Text, batches, read
+from helpers.models.hooks import Site, blocks, hooked, module
 from helpers.models.loading import Subject
-from helpers.models.states import node_states, prompt_states, trace_states
 from helpers.models.tiny import make_checkpoint
+from helpers.passes.nodes import node_states
+from helpers.passes.prompts import prompt_states
+from helpers.passes.replay import trace_states
 from helpers.settings import Task
 from helpers.tasks import chains, trees
 
@@ -50,7 +52,9 @@ def relative(a, b):
 
 
 def check_against_plain_hooks(source, cases):
-    network = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32)
+    network = AutoModelForCausalLM.from_pretrained(
+        source, dtype=torch.float32, attn_implementation="eager"
+    )
     tokenizer = AutoTokenizer.from_pretrained(source)
     plain = [plain_states(network, tokenizer.encode(text)) for text in TEXTS]
     expected = {
@@ -63,9 +67,7 @@ def check_against_plain_hooks(source, cases):
         assert relative(states, expected[pool]) < 1e-3
 
 
-@pytest.mark.parametrize("cpu", ["AVX2", "AVX512"])  # each has its own kernels
-def test_states_equal_plain_hooks_at_any_batch_size(each, cpu, monkeypatch):
-    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: cpu)
+def test_states_equal_plain_hooks_at_any_batch_size(each):
     check_against_plain_hooks(each.source, [("last", 1), ("last", 3), ("mean", None)])
 
 

@@ -10,19 +10,19 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from conftest import maker
 from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import StudyError
-from helpers.config import load_config
 from helpers.files import Damaged, read_record, write_record
-from helpers.jobs import Job, model_jobs
-from helpers.models.states import trace_states
-from helpers.results import Results
-from helpers.selection import Selection
+from helpers.jobs.needs import model_jobs
+from helpers.passes.base import Job
+from helpers.passes.replay import trace_states
+from helpers.results.tables import Results
 from helpers.store import Entry, Shard, entries
-from helpers.work import Work
-from helpers.workers import passes, share_out
+from helpers.study.workers import passes, share_out
+from helpers.tasks.selection import Selection
 
 FIXTURE = Path(__file__).parent / "fixtures" / "format-1"
 
@@ -91,13 +91,9 @@ def test_any_changed_byte_of_a_record_is_noticed(tmp_path_factory, place, flip):
         read_record(path)
 
 
-def work(*overrides):
-    return Work(load_config(["study=tiny", "study.problems=5", *overrides]), "tiny")
-
-
 def test_a_changed_setting_never_reuses_stale_data(project):
     replay, traces = Job("replay", "chains"), Job("traces", "chains")
-    work().ensure(replay)
+    maker().ensure(replay)
     for override, left in {
         "model.sampling.seed=1": [1, 1],
         "model.precision=bf16": [1, 1],
@@ -110,8 +106,10 @@ def test_a_changed_setting_never_reuses_stale_data(project):
         "probe.seeds=2": [0, 0],
         "machine.batch_tokens=99": [0, 0],
     }.items():
-        changed = work(override)
-        assert [changed.share_left(job) for job in (traces, replay)] == left, override
+        changed = maker(override)
+        assert [changed.stored.share_left(job) for job in (traces, replay)] == left, (
+            override
+        )
 
 
 def test_changed_weights_or_problem_files_are_noticed(project, checkpoint):
@@ -121,22 +119,22 @@ def test_changed_weights_or_problem_files_are_noticed(project, checkpoint):
         [f"model.id={folder}", "task=custom", f"task.path={file}"],
         Job("prompts", "custom"),
     )
-    work(*own).ensure(job)
+    maker(*own).ensure(job)
     (weights := folder / "model.safetensors").touch()
-    assert work(*own).share_left(job) == 0
+    assert maker(*own).stored.share_left(job) == 0
     file.write_text("prompt,depth\na,1\nc,2")
-    assert work(*own).share_left(job) == 1
-    work(*own).ensure(job)
+    assert maker(*own).stored.share_left(job) == 1
+    maker(*own).ensure(job)
     weights.write_bytes(weights.read_bytes()[:-1] + b"!")
-    assert work(*own).share_left(job) == 1
+    assert maker(*own).stored.share_left(job) == 1
 
 
 def test_every_precision_replays_the_same_traces(project):
-    own = work()
+    own = maker()
     found = [own.ensure(Job("replay", "chains", p)) for p in (None, "nf4", "bf16")]
     assert (
         len({e.spec["traces"] for e in found})
-        == len(entries(own.config.store, "traces"))
+        == len(entries(own.model.config.store, "traces"))
         == 1
     )
     assert len({e.digest for e in found}) == 3
@@ -146,12 +144,12 @@ def test_every_precision_replays_the_same_traces(project):
     "pattern", ["pins/model*", "traces/*/spec.json", "traces/*/0*.json"]
 )
 def test_a_damaged_record_is_repaired_by_the_next_run(project, pattern):
-    entry = work().ensure(job := Job("traces", "chains"))
+    entry = maker().ensure(job := Job("traces", "chains"))
     [path] = (project / "data/store").glob(pattern)
     path.write_text("{")
     with pytest.raises(StudyError, match="Run again"):
-        work().ensure(job)
-    assert work().ensure(job) == entry and read_record(path)
+        maker().ensure(job)
+    assert maker().ensure(job) == entry and read_record(path)
 
 
 def test_a_failed_precision_does_not_cost_the_other_jobs(project, monkeypatch):
@@ -160,26 +158,26 @@ def test_a_failed_precision_does_not_cost_the_other_jobs(project, monkeypatch):
             raise StudyError("Non-finite states.")
         return trace_states(subject, *arguments)
 
-    monkeypatch.setattr("helpers.models.passes.trace_states", overflowing)
+    monkeypatch.setattr("helpers.passes.replay.trace_states", overflowing)
     more = ["study.notebooks={4_geometry:[tiny]}", "study.precisions.tiny=[fp16,int8]"]
-    own = work(*more)
+    own = maker(*more)
     assert (
-        passes(own.config.overrides, "tiny")
+        passes(own.model.config.overrides, "tiny")
         == "replay of chains fp16: Non-finite states."
     )
-    left = filter(own.share_left, model_jobs(own.config, "tiny"))
+    left = filter(own.stored.share_left, model_jobs(own.model.config, "tiny"))
     assert list(left) == [Job("replay", "chains", "fp16")]
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 def test_a_study_for_gpus_does_not_fall_back_to_the_cpu(project):
-    said = passes(work("costs.hardware=H100").config.overrides, "tiny")
+    said = passes(maker("costs.hardware=H100").model.config.overrides, "tiny")
     assert said.count("sees no GPU") == 1
 
 
 def test_a_layer_out_of_range_stops_before_weights_load(project):
     with pytest.raises(StudyError, match="layer 4 is out of range"):
-        _ = work("model.layers=[1,4]").checkpoint
+        _ = maker("model.layers=[1,4]").model.checkpoint
 
 
 def test_cards_are_never_shared_and_a_model_can_take_two():

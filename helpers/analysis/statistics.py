@@ -82,3 +82,8 @@ def layer_statistics(states: ArrayLike) -> pd.DataFrame:
         x = torch.from_numpy(block.astype(np.float64))
         rows.append({"layer": layer} | summary(*_moments(x)))
     return pd.DataFrame(rows)
+
+
+def statistics_of(states: np.ndarray) -> dict[str, float]:
+    """Give the statistics of one layer's pooled states (n, hidden)."""
+    return layer_statistics(states[None]).drop(columns="layer").iloc[0].to_dict()

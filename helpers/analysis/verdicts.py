@@ -76,24 +76,20 @@ def _alone(
 
 
 def verdicts(
-    claims: dict[str, Claim], evidence: pd.DataFrame, others: dict[str, bool]
-) -> pd.DataFrame:
-    """One row for each claim as planned, and one for each other model by itself.
+    claim: Claim, evidence: pd.DataFrame, reasons: dict[str, bool]
+) -> dict[str, dict[str, str]]:
+    """Judge a claim on the models that it names (`plan`), and on each other alone.
 
     Args:
-        claims: The rules.
-        evidence: `model`, `notebook` and the EVIDENCE columns.
-        others: Whether each model outside the rules reasons. None of them has any
-            part in the planned verdict.
+        claim: The rule.
+        evidence: `model` and the EVIDENCE columns.
+        reasons: Whether each model that has results is a reasoning model.
     """
-    evidence, rows = evidence.reindex(columns=["model", "notebook", *EVIDENCE]), []
-    for name, claim in claims.items():
-        own = evidence[evidence.notebook == claim.notebook]
-        found = {"plan": _judge([(c, m) for c in claim.checks for m in c.models], own)}
-        if claim.notebook != "7_llama70b":
-            found |= {
-                m: _alone(claim, m, reasons, own) for m, reasons in others.items()
-            }
-        about = {"claim": name, "notebook": claim.notebook, "text": claim.text}
-        rows += [about | {"scope": scope} | result for scope, result in found.items()]
-    return pd.DataFrame(rows)
+    evidence = evidence.reindex(columns=["model", *EVIDENCE])
+    planned = [(check, model) for check in claim.checks for model in check.models]
+    found = {"plan": _judge(planned, evidence)}
+    named = {model for _, model in planned}
+    for model in reasons:
+        if model not in named:
+            found[model] = _alone(claim, model, reasons[model], evidence)
+    return found

@@ -1,1 +1,1 @@
-"""The measurements of each notebook, as functions from a run to a table."""
+"""What several notebooks share. The experiments are in the notebooks."""

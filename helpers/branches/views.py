@@ -1,6 +1,7 @@
 """Stored states lined up with their target, and fits summed up as scores."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from helpers.errors import StudyError
-from helpers.jobs import GRAPH_KINDS, Job
+from helpers.passes.base import Job
 from helpers.probes.intervals import Estimate
 from helpers.probes.targets import Target, depth_target, graph_target, groups_needed
 from helpers.run import Run
@@ -54,15 +55,15 @@ class View:
 
     @cached_property
     def problems(self) -> list[Problem]:
-        kept = list(compress(self.run.work.problems(self.job), self._all_rows.kept))
-        self.run.used[self.job.task] = len(kept)
+        kept = list(compress(self.run.problems(self.job), self._all_rows.kept))
+        self.run.record.used[self.job.task] = len(kept)
         return kept
 
     @cached_property
     def target(self) -> Target:
         if not self.problems:
             raise StudyError(f"No problem of {self.job.task} fits the model's context.")
-        if self.job.kind not in GRAPH_KINDS:
+        if not self.job.model_pass.reads_graphs:
             return depths(self.problems)
         kind = self.run.config.tasks[self.job.task].distance
         matrices = [distances(problem, kind) for problem in self.problems]
@@ -75,6 +76,16 @@ class View:
     def fits(self, states: np.ndarray, **options: Any) -> pd.DataFrame:
         """Probes of this target on any representation of these rows."""
         return self.run.fits(states, self.target, self.entry, **options)
+
+    def subset(self, chosen: np.ndarray) -> Target | None:
+        """Give the depth target of some rows, or None if they are too few to probe."""
+        problems = list(compress(self.problems, chosen))
+        varies = len({problem.depth for problem in problems}) > 1
+        return depths(problems) if varies and can_probe(self.run, problems) else None
+
+    def changed(self, **changes: Any) -> "View":
+        """Return the view of a related job, such as `untrained=True`."""
+        return View(self.run, replace(self.job, **changes))
 
 
 def main_view(run: Run) -> View:
@@ -100,22 +111,32 @@ def columns(value: Estimate, name: str) -> dict[str, float]:
 
 
 def scores(fits: pd.DataFrame, **conditions: Any) -> pd.DataFrame:
-    """A row a probe. `gap` is its lead over the Euclidean probe of its dimension."""
-    rows, keys = [], ["geometry", "dim", "curvature"]
-    for key, own in fits.groupby(keys, sort=False):
+    """Sum fits up, a row for each probe, beside columns that name the conditions.
+
+    `gap` is a probe's paired lead over the Euclidean probe of the same dimension.
+    """
+    rows = []
+    probes = fits.groupby(["geometry", "dim", "curvature"], sort=False)
+    for (geometry, dim, curvature), own in probes:
         value = Estimate.of(own)
-        flat = estimate(fits[fits.dim == key[1]], "euclidean")
+        flat = estimate(fits[fits.dim == dim], "euclidean")
         rows.append(
-            conditions
-            | dict(zip(keys, key, strict=True))
-            | columns(value, "spearman")
-            | columns(value - flat, "gap")
-            | own.filter(MEANS + GRAPH_MEANS).mean().to_dict()
-            | {"seeds": len(value.by_seed), "groups": len(value.influence)}
+            {
+                **conditions,
+                "geometry": geometry,
+                "dim": dim,
+                "curvature": curvature,
+                **columns(value, "spearman"),
+                **columns(value - flat, "gap"),
+                **own.filter(MEANS + GRAPH_MEANS).mean(),
+                "seeds": len(value.by_seed),
+                "groups": len(value.influence),
+            }
         )
     return pd.DataFrame(rows)
 
 
-def stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    """Tables one under another, of which there may be none."""
+def stacked(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Put tables one under another. There may be none."""
+    tables = list(tables)
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()

@@ -1,83 +1,82 @@
-"""Where each architecture keeps its parts, and hooks that always come off."""
+"""The one table of the architectures that can be studied.
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+A row says where a family keeps its parts. Nothing else in the package names a family,
+and this module imports no torch, so that planning can read it.
+"""
+
 from dataclasses import dataclass
-from typing import Any, Literal
-
-from torch import Tensor, nn
 
 from helpers.errors import StudyError
 
-Network = Any  # a transformers model with a language-model head
-Part = Literal["input", "residual", "attention", "mlp", "heads", "norm"]
-
 
 @dataclass(frozen=True)
-class Layout:
-    """Module paths: the first two in the base model, the last in a block."""
+class Architecture:
+    """One family of models. The defaults describe Llama.
 
-    blocks: str
-    norm: str
-    projection: str  # from the joined heads to the attention output
-
-
-LAYOUTS = dict.fromkeys(
-    ("llama", "qwen2", "qwen3"), Layout("layers", "norm", "self_attn.o_proj")
-) | {"gpt2": Layout("h", "ln_f", "attn.c_proj")}
-
-
-@dataclass(frozen=True)
-class Site:
-    """A place in the forward pass.
-
-    `input` and `residual` are a block's input and output, `heads` is the input of
-    its attention projection, and `norm` is the output of the final norm.
+    Attributes:
+        blocks: The path of the decoder blocks in the base model.
+        norm: The path of the final norm in the base model.
+        projection: The path, in a block, of the map from the joined attention heads.
+        attention: The module whose output attention adds to the residual stream.
+        mlp: The module whose output the MLP adds to the residual stream.
+        mlp_matrices: How many weight matrices an MLP has.
+        norm_weight: The value that a norm's weight has before training.
+        kernel: The attention implementation of transformers that is exact for it.
     """
 
-    part: Part
-    layer: int = -1
+    blocks: str = "layers"
+    norm: str = "norm"
+    projection: str = "self_attn.o_proj"
+    attention: str = "self_attn.o_proj"
+    mlp: str = "mlp"
+    mlp_matrices: int = 3
+    norm_weight: float = 1.0
+    kernel: str = "sdpa"
+
+    @property
+    def heads_sum(self) -> bool:
+        """Whether the heads add up to what attention writes, with no norm between."""
+        return self.attention == self.projection
 
 
-def blocks(network: Network) -> nn.ModuleList:
-    """The decoder blocks, in order."""
-    return network.base_model.get_submodule(LAYOUTS[network.config.model_type].blocks)
+# The keys are the `model_type` of a checkpoint's config.json.
+ARCHITECTURES = {
+    "llama": Architecture(),
+    "mistral": Architecture(),
+    "phi3": Architecture(),
+    "qwen2": Architecture(),
+    "qwen3": Architecture(),
+    "qwen3_moe": Architecture(),
+    "olmo2": Architecture(
+        attention="post_attention_layernorm", mlp="post_feedforward_layernorm"
+    ),
+    "gemma": Architecture(norm_weight=0.0),
+    "gemma2": Architecture(
+        attention="post_attention_layernorm",
+        mlp="post_feedforward_layernorm",
+        norm_weight=0.0,
+        kernel="eager",  # sdpa leaves out the cap on its attention scores
+    ),
+    "gemma3_text": Architecture(
+        attention="post_attention_layernorm",
+        mlp="post_feedforward_layernorm",
+        norm_weight=0.0,
+    ),
+    "gpt2": Architecture(
+        blocks="h",
+        norm="ln_f",
+        projection="attn.c_proj",
+        attention="attn.c_proj",
+        mlp_matrices=2,
+    ),
+}
 
 
-def module(network: Network, site: Site) -> nn.Module:
-    """The module whose input or output is at `site`."""
-    layout = LAYOUTS[network.config.model_type]
-    if site.part == "norm":
-        return network.base_model.get_submodule(layout.norm)
-    inner = {"attention": layout.projection, "heads": layout.projection, "mlp": "mlp"}
-    return blocks(network)[site.layer].get_submodule(inner.get(site.part, ""))
-
-
-Visitor = Callable[[Site, Tensor], Tensor | None]
-
-
-def _hook(site: Site, visit: Visitor) -> Callable:
-    def hook(_: nn.Module, inputs: tuple, output: Any = None) -> Any:
-        value = inputs if output is None else output
-        states = value[0] if isinstance(value, tuple) else value
-        if states.ndim != 3:
-            raise StudyError(f"{site} is not of shape (batch, tokens, hidden).")
-        if (changed := visit(site, states)) is None:
-            return None
-        return (changed, *value[1:]) if isinstance(value, tuple) else changed
-
-    return hook
-
-
-@contextmanager
-def hooked(network: Network, sites: Iterable[Site], visit: Visitor) -> Iterator[None]:
-    """Call `visit` with the states at each site. What it returns replaces them."""
-    with ExitStack() as stack:
-        for site in sites:
-            at = module(network, site)
-            before = site.part in ("input", "heads")
-            register = (
-                at.register_forward_pre_hook if before else at.register_forward_hook
-            )
-            stack.enter_context(register(_hook(site, visit)))
-        yield
+def architecture(name: object, source: str = "The model") -> Architecture:
+    """Return a family's row, and refuse a family whose parts are not known."""
+    if not isinstance(name, str) or name not in ARCHITECTURES:
+        raise StudyError(
+            f"{source} has the architecture {name!r}. "
+            f"Supported: {', '.join(ARCHITECTURES)}."
+        )
+    return ARCHITECTURES[name]

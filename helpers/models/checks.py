@@ -8,7 +8,7 @@ import torch
 from transformers.utils import find_adapter_config_file
 
 from helpers.errors import StudyError
-from helpers.models.architectures import Network, blocks
+from helpers.models.hooks import Network, blocks
 from helpers.settings import Precision
 
 SENTENCE = "The sun rises in the east and sets in the west, so 12 + 30 = 42.\nThe end."

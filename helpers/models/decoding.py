@@ -15,8 +15,8 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
 from helpers.errors import StudyError
-from helpers.models.architectures import Network
 from helpers.models.extraction import batches, out_of_memory, padded, release_memory
+from helpers.models.hooks import Network, output_logits
 from helpers.models.loading import Subject
 from helpers.models.sampling import Request, choose
 from helpers.settings import Sampling
@@ -58,30 +58,76 @@ class Slots:
             cache[:, slot, :, :tokens] = cache[:, source, :, :tokens]
 
     def attend(
-        self, layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float
+        self,
+        layer: int,
+        q: Tensor,
+        k: Tensor,
+        v: Tensor,
+        scale: float,
+        window: int | None,
+        cap: float | None,
     ) -> Tensor:
-        """Store the new keys and values, and attend (rows, heads, tokens, size)."""
+        """Store the new keys and values, and attend.
+
+        Args:
+            layer: The block.
+            q: The queries (rows, heads, tokens, head size).
+            k: The new keys (rows, key heads, tokens, head size).
+            v: The new values, shaped as the keys.
+            scale: Multiplies the scores.
+            window: How many of the latest tokens a query sees, if not all.
+            cap: The soft limit on the scores, if there is one.
+        """
         if layer not in self.layers:
             self.layers[layer] = self._grown(k)
         rows, heads, tokens, size = k.shape
         cache = self.layers[layer][:, self.first : self.first + rows]
         if self.positions is None or self.mask is None:
-            cache[0, :, :, :tokens], cache[1, :, :, :tokens] = k, v
-            return scaled_dot_product_attention(
-                q, k, v, is_causal=True, scale=scale, enable_gqa=True
-            )
-        at = (
-            torch.arange(rows, device=k.device),
-            slice(None),
-            self.positions.to(k.device),
-        )
-        cache[0][at], cache[1][at] = k[:, :, 0], v[:, :, 0]
+            cache[0, :, :, :tokens] = k
+            cache[1, :, :, :tokens] = v
+            return _prefill(q, k, v, scale, window, cap)
+
+        positions = self.positions.to(k.device)
+        each_row = torch.arange(rows, device=k.device)
+        cache[0, each_row, :, positions] = k[:, :, 0]
+        cache[1, each_row, :, positions] = v[:, :, 0]
         keys, values = cache[:, :, :, : self.longest]
+        mask = self.mask.to(k.device)
+        if window and window < self.longest:
+            seen = torch.arange(self.longest, device=k.device)
+            mask = mask & (seen > positions[:, None] - window)[:, None, None]
         # The queries that share a key head stand in for a sequence: no key is copied.
         grouped = q.reshape(rows, heads, -1, size)
+        return _masked(grouped, keys, values, mask, scale, cap).reshape(q.shape)
+
+
+def _masked(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor, scale: float, cap: float | None
+) -> Tensor:
+    """Attend under a boolean mask, with scores s capped as cap * tanh(s / cap)."""
+    if not cap:
+        return scaled_dot_product_attention(q, k, v, mask, scale=scale)
+    scores = cap * (q @ k.mT * (scale / cap)).tanh()
+    weights = scores.masked_fill(~mask, -torch.inf).softmax(-1, dtype=torch.float32)
+    return weights.to(v.dtype) @ v
+
+
+def _prefill(
+    q: Tensor, k: Tensor, v: Tensor, scale: float, window: int | None, cap: float | None
+) -> Tensor:
+    """Attend causally within fresh prompts."""
+    tokens = k.shape[2]
+    window = min(window or tokens, tokens)
+    if window == tokens and not cap:
         return scaled_dot_product_attention(
-            grouped, keys, values, self.mask.to(k.device), scale=scale
-        ).reshape(q.shape)
+            q, k, v, is_causal=True, scale=scale, enable_gqa=True
+        )
+    everything = torch.ones(tokens, tokens, dtype=torch.bool, device=k.device)
+    mask = everything.tril().triu(1 - window)
+    sharing = q.shape[1] // k.shape[1]
+    keys = k.repeat_interleave(sharing, 1)
+    values = v.repeat_interleave(sharing, 1)
+    return _masked(q, keys, values, mask, scale, cap)
 
 
 def _attention(
@@ -95,7 +141,11 @@ def _attention(
     **options: Any,
 ) -> tuple[Tensor, None]:
     scale = options.get("scaling") or q.shape[-1] ** -0.5
-    return slots.attend(module.layer_idx, q, k, v, scale).transpose(1, 2), None
+    window = options.get("sliding_window")
+    mixed = slots.attend(
+        module.layer_idx, q, k, v, scale, window, options.get("softcap")
+    )
+    return mixed.transpose(1, 2), None
 
 
 AttentionInterface.register("slots", _attention)
@@ -105,7 +155,8 @@ def _cache_tokens(network: Network) -> int:
     """How many tokens the cache may hold: most of the free GPU memory."""
     config = network.config
     heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
-    size = getattr(config, "head_dim", config.hidden_size // config.num_attention_heads)
+    usual_size = config.hidden_size // config.num_attention_heads
+    size = getattr(config, "head_dim", None) or usual_size
     each = 2 * config.num_hidden_layers * heads * size * network.dtype.itemsize
     if network.device.type != "cuda":
         return CPU_CACHE_BYTES // each
@@ -136,7 +187,7 @@ class Decoder:
             use_cache=False,
             slots=self.slots,
         ).last_hidden_state
-        logits = self.network.lm_head(states[range(len(ids)), last])
+        logits = output_logits(self.network, states[range(len(ids)), last])
         if not logits.isfinite().all():
             raise StudyError(
                 f"{self.subject.source} gives non-finite logits at "
@@ -231,4 +282,4 @@ class Decoder:
                     self.slots = Slots()
                     release_memory()
         finally:
-            self.network.set_attn_implementation("sdpa")
+            self.network.set_attn_implementation(self.subject.architecture.kernel)

@@ -10,15 +10,19 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from helpers.errors import StudyError
-from helpers.models.architectures import Network, Site, hooked
-from helpers.models.loading import Subject
+from helpers.models.hooks import Network, Site, hooked
+
+if TYPE_CHECKING:
+    from helpers.models.loading import Subject
 
 MAX_PADDING = 0.1  # of a row; past this, a shorter text starts a new batch
 Reducer = Callable[[Site, int, Tensor], Tensor]
@@ -45,6 +49,14 @@ class Text:
         parts = [context, *ends]
         branches = [k for k, part in enumerate(parts) for _ in part]
         return cls(name, [token for part in parts for token in part], branches)
+
+
+def replayed(traces: pd.DataFrame) -> list[Text]:
+    """Give the stored ids of each trace whose prompt fitted the context."""
+    return [
+        Text(row["id"], [*row["prompt_ids"], *row["trace_ids"]])
+        for row in traces[traces.stop != "too_long"].to_dict("records")
+    ]
 
 
 def padded(rows: Iterable[Sequence[int]], value: int = 0) -> Tensor:
@@ -86,20 +98,44 @@ def out_of_memory(job: Callable[[], None]) -> bool:
     return False
 
 
-def _inputs(network: Network, texts: list[Text]) -> dict[str, Tensor]:
+def _branch_masks(network: Network, sees: Tensor, positions: Tensor) -> Any:
+    """Turn what each token sees (rows, tokens, tokens) into what the network takes."""
+
+    def as_mask(allowed: Tensor) -> Tensor:
+        if network.config._attn_implementation == "sdpa":
+            return allowed[:, None]
+        blocked = torch.finfo(network.dtype).min  # eager attention adds its mask
+        return (~allowed[:, None]).to(network.dtype) * blocked
+
+    window = getattr(network.config, "sliding_window", None)
+    if not window:
+        return as_mask(sees)
+    recent = positions[:, :, None] - positions[:, None] < window
+    if getattr(network.config, "layer_types", None) is None:
+        return as_mask(sees & recent)
+    return {
+        "full_attention": as_mask(sees),
+        "sliding_attention": as_mask(sees & recent),
+    }
+
+
+def _inputs(network: Network, texts: list[Text]) -> dict[str, Any]:
     inputs = {"input_ids": padded(text.ids for text in texts).to(network.device)}
     if texts[0].branches is None:
         return inputs
     branch = padded((text.branches or () for text in texts), -1).to(network.device)
-    key, query = branch[:, None], branch[:, :, None]
+    key = branch[:, None]
+    query = branch[:, :, None]
     sees = ((key == 0) | (key == query)).tril()
     # A token's position is the number of tokens that it sees before itself.
-    positions = (sees.sum(2) - 1) * (branch >= 0)
-    return inputs | {"attention_mask": sees[:, None], "position_ids": positions}
+    positions = torch.where(branch >= 0, sees.sum(2) - 1, 0)
+    inputs["position_ids"] = positions
+    inputs["attention_mask"] = _branch_masks(network, sees, positions)
+    return inputs
 
 
 def _require_finite(
-    value: np.ndarray, site: Site, text: Text, subject: Subject
+    value: np.ndarray, site: Site, text: Text, subject: "Subject"
 ) -> None:
     if not np.isfinite(value).all():
         where = "the final norm" if site.part == "norm" else f"layer {site.layer}"
@@ -111,7 +147,7 @@ def _require_finite(
 
 @torch.no_grad()
 def read(
-    subject: Subject,
+    subject: "Subject",
     texts: list[Text],
     sites: list[Site],
     reduce: Reducer,

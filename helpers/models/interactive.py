@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from helpers.errors import StudyError, unknown
-from helpers.models.architectures import Site
 from helpers.models.extraction import Text, read
+from helpers.models.hooks import Site
 from helpers.models.loading import Subject
+from helpers.models.pools import pool_plain_text
 from helpers.settings import Precision
 
 
@@ -73,7 +74,7 @@ def hidden_states(
         subject,
         inputs,
         sites,
-        lambda _site, _index, x: x[-1] if pool == "last" else x.mean(0),
+        lambda _site, _index, x: pool_plain_text(pool, x),
         batch_size,
     )
     row_of = {text: row for row, text in enumerate(first_use)}

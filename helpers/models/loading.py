@@ -1,8 +1,8 @@
 """Loads a tokenizer and weights at a precision, and checks that they work."""
 
 import logging
-from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 from importlib import import_module
 from typing import Any, get_args
 from unittest.mock import patch
@@ -17,12 +17,11 @@ from transformers import (
     GenerationConfig,
 )
 from transformers.models.auto.tokenization_auto import get_tokenizer_config
-from transformers.pytorch_utils import Conv1D
 
-from helpers.checkpoints import require_supported
 from helpers.errors import StudyError, one_line, unknown
 from helpers.models import checks
-from helpers.models.architectures import Network
+from helpers.models.architectures import Architecture, architecture
+from helpers.models.hooks import Network
 from helpers.settings import Precision
 
 
@@ -52,51 +51,32 @@ def _options(precision: Precision) -> dict[str, Any]:
     return options
 
 
-def _onednn_linear(part: Any, x: torch.Tensor) -> torch.Tensor:
-    weight = part.weight.T if isinstance(part, Conv1D) else part.weight
-    return torch.ops.mkldnn._linear_pointwise(x, weight, part.bias, "none", [], "")
-
-
-def use_onednn(network: Network) -> None:
-    """Send float32 CPU products to oneDNN, if the CPU has AVX-512.
-
-    On such AMD cores it far outruns MKL, and on those with AVX2 alone it is slower.
-    """
-    wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
-    if not (wide and torch.backends.mkldnn.is_available()):
-        return
-    for part in network.modules():
-        plain = type(part) in (torch.nn.Linear, Conv1D)
-        if plain and part.weight.is_cpu and part.weight.dtype == torch.float32:
-            if isinstance(part, Conv1D):
-                part.weight.data = part.weight.T.contiguous().T
-            part.forward = partial(_onednn_linear, part)
-
-
 @torch.no_grad()
 def reinitialise(network: Network) -> None:
-    """Seeded random weights in place, so that a quantised model still fits."""
+    """Give a network seeded random weights in place, so a quantised one still fits."""
     bnb = bitsandbytes()
+    norm_weight = architecture(network.config.model_type).norm_weight
     for index, part in enumerate(network.modules()):
-        if (weight := getattr(part, "weight", None)) is None:
-            continue
-        if getattr(part, "bias", None) is not None:
-            part.bias.zero_()
-        if weight.ndim == 1:
-            weight.fill_(1)
-            continue
         quantised = isinstance(part, bnb.nn.Linear4bit | bnb.nn.Linear8bitLt)
-        size = (part.out_features, part.in_features) if quantised else weight.shape
-        seeded = torch.Generator(weight.device).manual_seed(index)
-        fresh = torch.empty(size, dtype=network.dtype, device=weight.device)
-        fresh.normal_(0, network.config.initializer_range, generator=seeded)
-        if isinstance(part, bnb.nn.Linear4bit):
-            packed = bnb.nn.Params4bit(fresh, False, quant_type="nf4", module=part)
-            part.weight = packed.to(weight.device)
-        elif quantised:
-            part.weight = bnb.nn.Int8Params(fresh.cpu(), False).to(weight.device)
-        else:
-            weight.copy_(fresh)
+        seeded = None
+        for name, weight in list(part.named_parameters(recurse=False)):
+            if name == "bias":
+                weight.zero_()
+                continue
+            if weight.ndim == 1:
+                weight.fill_(norm_weight)
+                continue
+            seeded = seeded or torch.Generator(weight.device).manual_seed(index)
+            size = (part.out_features, part.in_features) if quantised else weight.shape
+            fresh = torch.empty(size, dtype=network.dtype, device=weight.device)
+            fresh.normal_(0, network.config.initializer_range, generator=seeded)
+            if isinstance(part, bnb.nn.Linear4bit):
+                packed = bnb.nn.Params4bit(fresh, False, quant_type="nf4", module=part)
+                part.weight = packed.to(weight.device)
+            elif quantised:
+                part.weight = bnb.nn.Int8Params(fresh.cpu(), False).to(weight.device)
+            else:
+                weight.copy_(fresh)
 
 
 @dataclass
@@ -118,7 +98,7 @@ class Subject:
     precision: Precision = "float32"
     untrained: bool = False
     fluent: bool = False
-    batch_tokens: int = 2048
+    batch_tokens: int = field(default=2048, compare=False)  # shrinks if memory runs out
     batch_traces: int = 64
 
     def __post_init__(self) -> None:
@@ -139,14 +119,23 @@ class Subject:
     def config(self) -> Any:
         checks.refuse_adapter(self.source, self.revision)
         config = self._load(AutoConfig)
-        require_supported(self.source, config.model_type)
-        if "sliding_attention" in (getattr(config, "layer_types", None) or ()):
-            raise StudyError(f"{self.source} uses sliding windows: not supported.")
+        architecture(config.model_type, self.source)
         return config
 
     @property
+    def architecture(self) -> Architecture:
+        return architecture(self.config.model_type)
+
+    @property
     def context(self) -> int:
-        """The most tokens that the model can read."""
+        """The most tokens that the model can read.
+
+        Past its original length, LongRoPE changes the frequencies of a whole batch, so
+        one text's states would depend on the texts beside it.
+        """
+        rope = getattr(self.config, "rope_parameters", None) or {}
+        if rope.get("rope_type") == "longrope":
+            return rope["original_max_position_embeddings"]
         return self.config.max_position_embeddings
 
     @property
@@ -193,7 +182,7 @@ class Subject:
         network, report = self._load(
             AutoModelForCausalLM,
             config=self.config,
-            attn_implementation="sdpa",
+            attn_implementation=self.architecture.kernel,
             use_safetensors=True,
             use_kernels=False,  # or on CUDA it would fetch code from the hub
             output_loading_info=True,
@@ -205,7 +194,6 @@ class Subject:
         network.eval().requires_grad_(False)
         if self.untrained:
             reinitialise(network)
-        use_onednn(network)
         if self.fluent:
             name = f"{self.source} at {self.precision}"
             checks.check_fluency(network, self.tokenizer, name)

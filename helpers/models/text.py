@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 OPEN, CLOSE = "<think>", "</think>"
+ANSWER_CUE = "\nAnswer:"
 SLOT = "\ue000"  # a private-use character that stands for the question
 # Some chat templates write today's date. Defined ahead of them, this macro makes it
 # 26 July 2024 on every day, which is the date that Llama 3's templates fall back on.
@@ -25,6 +26,11 @@ def plain_ids(tokenizer: Any, text: str) -> list[int]:
 def continuation_ids(tokenizer: Any, text: str) -> list[int]:
     """Like `plain_ids`, with no start token."""
     return tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
+
+
+def cued_ids(tokenizer: Any, prompt: str) -> list[int]:
+    """Encode a bare prompt and a cue after which the next token is the answer."""
+    return plain_ids(tokenizer, prompt) + continuation_ids(tokenizer, ANSWER_CUE)
 
 
 def chat_ids(tokenizer: Any, question: str, options: dict) -> list[int]:

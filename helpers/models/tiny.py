@@ -22,18 +22,26 @@ SWITCHED = "{% if enable_thinking is false %}<think>\n\n</think>\n\n{% endif %}"
 
 def configuration(shape: Shape, **options: Any) -> Any:
     """A transformers config with this shape."""
-    sizes = {"n_inner": shape.mlp}
-    if shape.architecture != "gpt2":
-        sizes = {"intermediate_size": shape.mlp, "head_dim": shape.head_size}
+    sizes = {
+        "num_hidden_layers": shape.blocks,
+        "hidden_size": shape.hidden,
+        "num_attention_heads": shape.heads,
+        "vocab_size": shape.vocab,
+        "max_position_embeddings": 32768,
+        "pad_token_id": None,
+    }
+    if shape.architecture == "gpt2":
+        sizes["n_inner"] = shape.mlp
+    else:
+        sizes["intermediate_size"] = shape.mlp
+        sizes["head_dim"] = shape.head_size
         sizes["num_key_value_heads"] = shape.kv_heads
-    return AutoConfig.for_model(
-        shape.architecture,
-        num_hidden_layers=shape.blocks,
-        hidden_size=shape.hidden,
-        num_attention_heads=shape.heads,
-        vocab_size=shape.vocab,
-        **{"max_position_embeddings": 32768} | sizes | options,
-    )
+    if shape.experts:
+        sizes["num_experts"] = shape.experts
+        sizes["num_experts_per_tok"] = min(2, shape.experts)
+        sizes["moe_intermediate_size"] = shape.mlp
+    sizes.update(options)
+    return AutoConfig.for_model(shape.architecture, **sizes)
 
 
 @cache
@@ -47,7 +55,9 @@ def _vocabulary(size: int) -> str:
 
 
 @torch.no_grad()
-def make_checkpoint(folder: Path, shape: Shape, reasoning: bool = False) -> None:
+def make_checkpoint(
+    folder: Path, shape: Shape, reasoning: bool = False, **options: Any
+) -> None:
     """Save seeded random weights with a tokenizer and a chat template, if absent."""
     if folder.exists():
         return
@@ -58,9 +68,11 @@ def make_checkpoint(folder: Path, shape: Shape, reasoning: bool = False) -> None
         eos_token=END,
     )
     if shape.architecture != "gpt2":
-        ending = SWITCHED if shape.architecture == "qwen3" else THINKING * reasoning
+        ending = THINKING if reasoning else ""
+        if shape.architecture == "qwen3":
+            ending = SWITCHED
         tokenizer.chat_template = TEMPLATE + ending
-    config = configuration(shape, bos_token_id=0, eos_token_id=0)
+    config = configuration(shape, bos_token_id=0, eos_token_id=0, **options)
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
         network = AutoModelForCausalLM.from_config(config)

@@ -5,34 +5,23 @@ import os
 from functools import cache
 
 import pandas as pd
-from IPython.display import Image, Markdown
+from IPython.display import Markdown
 
 from helpers.config import load_config
-from helpers.figures import FIGURES, draw
-from helpers.figures.style import WIDTH
-from helpers.paper.markdown import listed, number, pipe_table, text
-from helpers.paper.pages import export_notebooks
-from helpers.paper.tables import TABLES
-from helpers.results import PUBLISHED, Results
-from helpers.settings import Check, Config
+from helpers.paper.cells import NotRun
+from helpers.paper.markdown import listed, number, text
+from helpers.paper.report import OVERRIDES
+from helpers.results.tables import Results
+from helpers.settings import Config
 
-OVERRIDES = "STUDY_PAPER"  # the variable through which `study paper` passes its own
 SMALL = 1e9  # parameters
-VERDICTS = ("supported", "against", "inconclusive", "not run")
+VERDICTS = ("supported", "against", "inconclusive", "not testable", "not run")
+ABOUT = ["model", "label", "parameters", "reasoning", "training"]
 
 
-def studies(config: Config) -> list[str]:
-    """Those that the paper draws on."""
-    return [config.study.name] if config.names_study else list(PUBLISHED)
-
-
-def _bound(check: Check) -> str:
-    ends = [
-        f"{word} {x:g}"
-        for word, x in (("above", check.above), ("below", check.below))
-        if x is not None
-    ]
-    return " and ".join(ends)
+def paper_config() -> Config:
+    """Compose the settings with the overrides that `study paper` was given."""
+    return load_config(json.loads(os.environ.get(OVERRIDES, "[]")))
 
 
 def _problems_used(manifest: dict) -> int:
@@ -45,46 +34,48 @@ def _problems_used(manifest: dict) -> int:
 
 
 class Paper:
-    """The results of some studies, as Markdown and images."""
+    """The results of the studies that the paper shows."""
 
     def __init__(self, config: Config | None = None) -> None:
-        self.config = config or load_config(json.loads(os.environ.get(OVERRIDES, "[]")))
-        folders = [self.config.results.with_name(name) for name in studies(self.config)]
-        self.results = Results(folders)
-        self.read = cache(self.results.table)
-        self.models = self.results.models.reindex(
-            columns=[
-                "model",
-                "label",
-                "parameters",
-                "reasoning",
-                "training",
-                "base",
-                "precision",
-                "blocks",
-            ]
-        )
+        self.config = config or paper_config()
+        self.results = Results(self.config.shown, self.config.rehearse)
+        self._table = cache(self.results.table)
+        self.models = self.results.models.reindex(columns=ABOUT)
         self.labels = dict(zip(self.models.model, self.models.label, strict=True))
         self.verdicts = self.results.verdicts(self.config.verdicts)
 
-    def figure(self, name: str) -> Image | Markdown:
-        """One of `helpers.figures.FIGURES`."""
-        plate = draw(name, self.read(FIGURES[name][1]))
-        return Image(plate.png(200), width=WIDTH * 96) if plate else NOT_RUN
+    def read(self, name: str, rows: str | None = None) -> pd.DataFrame:
+        """Read a table over all models, or the rows that a query picks.
 
-    def table(self, name: str) -> Markdown:
-        """One of `helpers.paper.tables.TABLES`."""
-        cut, source = TABLES[name]
-        return _shown(cut(table) if len(table := self.read(source)) else table)
+        Raises:
+            NotRun: If there is no such row.
+        """
+        table = self._table(name)
+        if rows and len(table):
+            try:
+                table = table.query(rows)
+            except pd.errors.UndefinedVariableError as error:
+                raise NotRun from error  # the table was written without that column
+        if table.empty:
+            raise NotRun
+        return table
+
+    def read_lead(self, name: str, rows: str | None = None) -> pd.DataFrame:
+        """Read one model's rows: those of `lead_model`, or else of the largest."""
+        table = self.read(name, rows)
+        models = list(table.model.unique())
+        lead = self.config.lead_model
+        return table[table.model == (lead if lead in models else models[-1])]
 
     def span(
         self, table: str, column: str, rows: str, digits: int = 2, models: bool = True
     ) -> Markdown:
         """The range of a column over some rows, for small and larger models apart."""
-        found, phrases = self.read(table), []
-        found = (
-            found.query(rows) if len(found) else pd.DataFrame(columns=["model", column])
-        )
+        try:
+            found = self.read(table, rows)
+        except NotRun:
+            return Markdown("not run")
+        phrases = []
         small = found.model.isin(self.models.model[self.models.parameters < SMALL])
         for kind, part in ("small", found[small]), ("larger", found[~small]):
             if count := part.model.nunique():
@@ -99,7 +90,7 @@ class Paper:
                 # Models are named unless this range covers them all.
                 scope = f" on {where}" if models and count < len(self.models) else ""
                 phrases.append(" to ".join(ends) + scope)
-        return Markdown(listed(dict.fromkeys(phrases)) if phrases else "not run")
+        return Markdown(listed(dict.fromkeys(phrases)))
 
     def scope(self) -> Markdown:
         """Which models have results, and whether any of them reasons."""
@@ -130,7 +121,7 @@ class Paper:
         labels = own.scope.map(self.labels)
         parts = [
             f"{verdict} ({', '.join(labels[own.verdict == verdict])})"
-            for verdict in VERDICTS[:3]
+            for verdict in VERDICTS[:-1]
             if (own.verdict == verdict).any()
         ]
         return "; ".join(parts) or "not run"
@@ -152,100 +143,28 @@ class Paper:
             paragraphs.append(said)
         return Markdown("\n\n".join(paragraphs))
 
-    def claims(self) -> Markdown:
-        """Every claim with its verdict."""
+    def runs(self) -> pd.DataFrame:
+        """Give each model with the settings that it ran at, a row for each set."""
         rows = []
-        for row in self.verdicts.query("scope == 'plan'").itertuples():
-            own = self.verdicts[
-                (self.verdicts.claim == row.claim) & (self.verdicts.scope != "plan")
-            ]
-            counts = own.verdict.value_counts()
-            others = ", ".join(f"{counts[v]} {v}" for v in VERDICTS[:3] if v in counts)
-            command = f"study run study={self.config.verdicts[row.claim].study}"
-            rows.append(
-                (
-                    row.text,
-                    row.verdict,
-                    command if row.lacking else None,
-                    others or "not run",
-                )
-            )
-        return _shown(
-            pd.DataFrame(
-                rows, columns=["Claim", "At 7B to 70B", "To settle it", "Other models"]
-            )
-        )
-
-    def rules(self) -> Markdown:
-        """The bounds behind the verdicts."""
-        rows = [
-            (name, check.measure, _bound(check), ", ".join(check.models))
-            for name, claim in self.config.verdicts.items()
-            for check in claim.checks
-        ]
-        return _shown(
-            pd.DataFrame(rows, columns=["Claim", "Measure", "Must be", "Models"])
-        )
-
-    def evidence(self) -> Markdown:
-        """The deciding number of each verdict outside the plan."""
-        own = self.verdicts.query("scope != 'plan' and verdict != 'not run'")
-        numbers = [
-            n.replace(f" of {m} is", " is")
-            for n, m in zip(own.numbers, own.scope, strict=True)
-        ]
-        shown = {
-            "Claim": own.claim,
-            "Model": own.scope.map(self.labels),
-            "Verdict": own.verdict,
-        }
-        return _shown(pd.DataFrame(shown | {"Deciding number": numbers}))
-
-    def runs(self) -> Markdown:
-        """Each model with the sizes that it ran at."""
-        rows = {}
         for manifest in self.results.manifests.values():
-            about, probe, study = (
-                manifest["about"],
-                *(manifest["settings"][k] for k in ("probe", "study")),
-            )
+            settings = manifest["settings"]
+            study = settings["study"]
+            probe = settings["probe"]
             if study["task"] not in manifest["tasks"]:
                 continue
-            row = {
-                "Model": about["label"],
-                "Training": about["training"],
-                "Weights": about["precision"],
-            }
-            row |= {
-                "Study": study["name"],
-                "Task": study["task"],
-                "Problems": _problems_used(manifest),
-            }
-            row |= {
-                "Token limit": min(
-                    study["max_new_tokens"],
-                    manifest["settings"]["model"]["sampling"]["max_new_tokens"],
-                ),
-                "Pool": study["pool"],
-            }
-            row |= {"d, c": f"{probe['dim']}, {probe['curvature']:g}"}
-            row |= {"Seeds, folds": f"{probe['seeds']}, {probe['folds']}"}
-            rows[str(row)] = row
-        return _shown(pd.DataFrame(rows.values()))
-
-    def notebooks(self) -> Markdown:
-        """Links to the executed notebooks, written as pages beside the paper."""
-        lines = []
-        for notebook, pages in export_notebooks(self.config, self.results).items():
-            links = ", ".join(
-                f"[{text(label)}]({page})" for label, page in pages.items()
+            own_limit = settings["model"]["sampling"]["max_new_tokens"]
+            rows.append(
+                {
+                    "Model": manifest["about"]["label"],
+                    "Training": manifest["about"]["training"],
+                    "Weights": manifest["about"]["precision"],
+                    "Study": study["name"],
+                    "Task": study["task"],
+                    "Problems": _problems_used(manifest),
+                    "Token limit": min(study["max_new_tokens"], own_limit),
+                    "Pool": study["pool"],
+                    "d, c": f"{probe['dim']}, {probe['curvature']:g}",
+                    "Seeds, folds": f"{probe['seeds']}, {probe['folds']}",
+                }
             )
-            lines.append(f"- {text(notebook)}: {links}")
-        return Markdown("\n".join(lines) or "No executed notebook is here.")
-
-
-NOT_RUN = Markdown("*Not run.*")
-
-
-def _shown(table: pd.DataFrame) -> Markdown:
-    return Markdown(pipe_table(table)) if len(table) else NOT_RUN
+        return pd.DataFrame(rows).drop_duplicates()

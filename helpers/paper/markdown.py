@@ -6,6 +6,24 @@ from collections.abc import Iterable
 import pandas as pd
 
 BLANK = "–"
+NAMES = {
+    "euclidean": "Euclidean",
+    "poincare": "Poincaré",
+    "lorentz": "Lorentz",
+    "squared_euclidean": "squared Euclidean",
+    "mlp": "MLP",
+    "kl": "KL from the output",
+    "layer": "block",
+    "dim": "dimension",
+    "label": "model",
+    "spearman": "Spearman",
+}
+
+
+def named(key: object, title: bool = False) -> str:
+    """Write a column's name or value as a reader should see it."""
+    name = NAMES.get(str(key), str(key).replace("_", " "))
+    return name[:1].upper() + name[1:] if title else name
 
 
 def text(value: object) -> str:
@@ -19,10 +37,13 @@ def number(value: float, digits: int = 3) -> str:
     return BLANK if pd.isna(value) else f"{value:z,.{digits}f}".replace("-", "−")
 
 
-def interval(table: pd.DataFrame, name: str) -> pd.Series:
-    """A column with its `_low` and `_high`."""
-    parts = [table[name + end].map(number) for end in ("", "_low", "_high")]
-    return parts[0] + " [" + parts[1] + ", " + parts[2] + "]"
+def interval(table: pd.DataFrame, name: str | None = None) -> pd.Series:
+    """Write a column with its `_low` and `_high`, or `estimate`, `low` and `high`."""
+    names = (
+        [name, f"{name}_low", f"{name}_high"] if name else ["estimate", "low", "high"]
+    )
+    value, low, high = (table[column].map(number) for column in names)
+    return (value + " [" + low + ", " + high + "]").mask(value == BLANK, BLANK)
 
 
 def listed(items: Iterable[str]) -> str:

@@ -8,11 +8,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import nbformat
+
 from helpers.config import load_config
 from helpers.errors import StudyError
-from helpers.paper.content import OVERRIDES, studies
-from helpers.results import RELEASE
-from helpers.verify import check_tables
+from helpers.files import write_atomically
+from helpers.paper.content import paper_config
+from helpers.paper.report import OVERRIDES, run_report
+from helpers.results.tables import ALL_MODELS
+from helpers.results.verify import check_tables
+from helpers.settings import Config
 
 
 def faults(html: str) -> list[str]:
@@ -21,22 +26,43 @@ def faults(html: str) -> list[str]:
     return re.findall(r"\?@[\w-]+|\b[a-z]+\d{4}\w*\?|\b(?:nan|NaN|inf)\b", visible)
 
 
+def _check(config: Config) -> None:
+    """Stop at a rehearsal, or at a table that is altered, missing or stale."""
+    if config.rehearse:
+        raise StudyError("A rehearsal has random weights, and cannot go in the paper.")
+    for study in config.shown:
+        for status, path, why in check_tables(config, study):
+            gathered = path.parent.name == ALL_MODELS or path.suffix == ".png"
+            if status in ("changed", "missing", "stale") and not gathered:
+                state = f"{status} ({why})" if why else status
+                raise StudyError(
+                    f"{path} is {state}. Run study={study.name} again, or remove "
+                    "that folder."
+                )
+
+
+def prepare() -> None:
+    """Draw every figure and table afresh into `_report/`, which the paper embeds."""
+    config = paper_config()
+    _check(config)
+    folder = config.project / "_report"
+    shutil.rmtree(folder, ignore_errors=True)
+    for name, notebook in run_report(config).items():
+        write_atomically(folder / name, nbformat.writes(notebook).encode())
+
+
 def render(overrides: list[str]) -> Path:
     """Render HTML and PDF, and return their folder."""
     config = load_config(overrides)
-    if config.rehearse:
-        raise StudyError("A rehearsal has random weights, and cannot go in the paper.")
+    _check(config)
     if not shutil.which("quarto"):
         raise StudyError("quarto is not on the path. Activate the environment first.")
-    for study in studies(config):
-        for status, path, why in check_tables(config, config.results.with_name(study)):
-            if status in ("changed", "missing", "stale") and RELEASE not in path.parts:
-                raise StudyError(
-                    f"{path} is {status}{f' ({why})' * bool(why)}. Run study={study} "
-                    "again, or remove that folder."
-                )
-    environment = {OVERRIDES: json.dumps(overrides), "QUARTO_PYTHON": sys.executable}
-    environment["JUPYTER_PREFER_ENV_PATH"] = "1"
+    environment = {
+        OVERRIDES: json.dumps(overrides),
+        "QUARTO_PYTHON": sys.executable,
+        "JUPYTER_PREFER_ENV_PATH": "1",
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+    }
     done = subprocess.run(
         ["quarto", "render"],
         cwd=config.project,

@@ -1,6 +1,6 @@
 """Intervals that resample groups and seeds, never pairs, folds or layers."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 import pandas as pd
@@ -63,3 +63,17 @@ class Estimate:
             "seeds": len(self.by_seed),
             "converged": self.converged,
         }
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A measure whose 95% interval was worked out in some other way."""
+
+    estimate: float
+    low: float
+    high: float
+    seeds: int
+    converged: float
+
+    def interval(self) -> dict[str, float]:
+        return asdict(self)

@@ -4,7 +4,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from helpers.tasks.problem import Problem
+from helpers.tasks.problem import Problem, node_depths
 
 
 def _digraph(problem: Problem) -> nx.DiGraph:
@@ -55,3 +55,12 @@ def shapes(problems: list[Problem]) -> pd.DataFrame:
             }
         )
     return pd.DataFrame(rows)
+
+
+def layout(count: int, edges: list[tuple[int, int]]) -> np.ndarray:
+    """Place the nodes of a proof for drawing (nodes, 2), premises at the bottom."""
+    graph = nx.Graph()
+    for node, depth in enumerate(node_depths(count, edges)):
+        graph.add_node(node, subset=depth)
+    places = nx.multipartite_layout(graph, align="horizontal")
+    return np.array([places[node] for node in range(count)])

@@ -1,0 +1,25 @@
+"""Where a frozen probe puts each row."""
+
+import numpy as np
+
+from helpers.branches.views import View
+from helpers.probes.sweep import embed
+
+
+def flat_and_disc(view: View) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Embed the last block in the plane and the unit disc. Also give the test rows."""
+    probe = view.run.probe
+    points = {}
+    for name in "euclidean", "poincare":
+        points[name], held_out = embed(
+            view.states(view.run.final),
+            view.target,
+            name,
+            dim=2,
+            curvature=probe.curvature,
+            folds=probe.folds,
+            max_steps=probe.max_steps,
+        )
+    radius = np.linalg.norm(points["poincare"], axis=1, keepdims=True).clip(1e-12)
+    points["poincare"] *= np.tanh(probe.curvature**0.5 * radius / 2) / radius
+    return points, held_out

@@ -1,0 +1,60 @@
+"""Probe fits, kept in the store under the content of their states and target."""
+
+import hashlib
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from helpers.probes.engine import PENALTIES
+from helpers.probes.sweep import sweep
+from helpers.probes.targets import Target
+from helpers.probes.workshop import Recipe, workshop_fits
+from helpers.settings import Config
+from helpers.store import Entry, Shard
+
+
+def _content(*arrays: np.ndarray | None) -> str:
+    total = hashlib.sha256()
+    for array in arrays:
+        if array is not None:
+            total.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
+    return total.hexdigest()
+
+
+def stored_fits(
+    config: Config,
+    states: np.ndarray,
+    target: Target,
+    source: Entry | None,
+    recipe: Recipe | None = None,
+    **grid: Any,
+) -> Entry:
+    """Return the entry of a workshop recipe's fits, or else of matched probes'."""
+    probe = config.probe
+    options: dict[str, Any] = {"seeds": probe.seeds, "folds": probe.folds}
+    if recipe:
+        options.update(dim=probe.dim, curvature=probe.curvature)
+    else:
+        options.update(
+            geometries=["euclidean", "poincare"],
+            dims=[probe.dim],
+            curvatures=[probe.curvature],
+            penalties=list(PENALTIES),
+            max_steps=probe.max_steps,
+        )
+    options.update(grid)
+    spec = {
+        **options,
+        "version": 2,
+        "recipe": asdict(recipe) if recipe else None,
+        "source": source.name if source else None,
+        "input": _content(states, target.values, target.groups, target.graphs),
+    }
+
+    def make(_: int) -> Shard:
+        if recipe:
+            return Shard({"rows": workshop_fits(states, target, recipe, **options)})
+        return Shard({"rows": sweep(states, target, **options)})
+
+    return Entry.at(config.store, "fits", spec).fill(make)

@@ -1,0 +1,58 @@
+"""Finds where a model's jobs are stored, and how much of each is left."""
+
+import math
+from typing import Any
+
+from helpers.files import digest
+from helpers.models.configured import ConfiguredModel
+from helpers.passes.base import Job
+from helpers.store import Entry
+from helpers.tasks.problem import Problem
+from helpers.tasks.selection import Selections
+
+
+class Stored:
+    """One model's part of the store. Nothing here loads the model."""
+
+    def __init__(
+        self, model: ConfiguredModel, selections: Selections | None = None
+    ) -> None:
+        self.model = model
+        self.selections = Selections(model.config) if selections is None else selections
+
+    def problems(self, job: Job) -> list[Problem]:
+        """List the problems that a job reads."""
+        selection = self.selections[job.task]
+        return job.model_pass.problems(selection, self.model.config.study)
+
+    def entry(self, job: Job) -> Entry | None:
+        """Locate a job. It has no place until the traces that it reads are whole."""
+        model = self.model
+        model_pass = job.model_pass
+        problems = self.problems(job)
+        spec: dict[str, Any] = {
+            "job": job.kind,
+            "model": model.settings.public_id,
+            "revision": model.checkpoint.revision,
+            "precision": job.precision or model.settings.precision,
+            "untrained": job.untrained,
+            "problems": digest([problem.to_json() for problem in problems]),
+            "shard": model_pass.shard_size(model.config.study),
+        }
+        spec.update(model_pass.key(model, job))
+        if model_pass.version > 1:  # a stored key with no version is of version 1
+            spec["version"] = model_pass.version
+        if job.traces:
+            traces = self.entry(job.traces)
+            if traces is None or traces.missing():
+                return None
+            spec["traces"] = traces.digest
+        shards = math.ceil(len(problems) / spec["shard"])
+        return Entry.at(model.config.store, model_pass.folder, spec, shards)
+
+    def share_left(self, job: Job) -> float:
+        """Return 1 for a job not begun, down to 0 for one that is finished."""
+        if not self.problems(job):
+            return 0.0
+        entry = self.entry(job)
+        return len(entry.missing()) / entry.spec["shards"] if entry else 1.0

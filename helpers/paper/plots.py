@@ -1,0 +1,200 @@
+"""Seaborn figures of tables in which `X_low` and `X_high` bound each estimate `X`."""
+
+import textwrap
+from typing import Any
+
+import matplotlib.pyplot as plt
+import pandas as pd
+import seaborn as sns
+from matplotlib.ticker import MaxNLocator
+
+from helpers.paper.markdown import named
+
+WIDTH = 6.0  # inches, without the legend
+ACROSS = 4  # panels
+GREY = "#888888"
+MARKERS = "DvPX*hd<>"
+# A geometry looks the same in every figure. The colours are Okabe and Ito's.
+LOOKS = {
+    "Poincaré": ("#0072B2", "o"),
+    "Euclidean": ("#E69F00", "s"),
+    "squared Euclidean": ("#009E73", "^"),
+    "tie ceiling": ("#CCCCCC", "."),
+}
+COLOURS = ["#000000", "#D55E00", "#56B4E9", "#CC79A7", GREY, "#8C510A", "#762A83"]
+# Of the three rows that `_with_ends` gives, the median is the estimate.
+INTERVAL = {"estimator": "median", "errorbar": ("pi", 100)}
+
+sns.set_theme("paper", "ticks", font_scale=0.85, rc={"figure.dpi": 120})
+
+
+def _plain(value: object) -> str:
+    """Make a name readable, and keep matplotlib from taking it for mathematics."""
+    return named(value).replace("$", r"\$")
+
+
+def name_model(table: pd.DataFrame) -> None:
+    """Title the current figure with the one model that a table is about."""
+    plt.gcf().suptitle(_plain(table.label.iloc[0]), y=1.02, va="bottom", size=9)
+
+
+def _with_ends(table: pd.DataFrame, value: str, names: list[str]) -> pd.DataFrame:
+    """Repeat each row for both ends of its interval, and make its names readable."""
+    table = table.assign(**{name: table[name].map(_plain) for name in names})
+    ends = [end for end in (f"{value}_low", f"{value}_high") if end in table]
+    copies = [table.assign(**{value: table[end]}) for end in ends]
+    return pd.concat([table, *copies], ignore_index=True)
+
+
+def _looks(series: pd.Series) -> tuple[list[str], list[str]]:
+    """Give each series a colour and a marker, so that colour alone decides nothing."""
+    names = list(series.unique())
+    others = [name for name in names if name not in LOOKS]
+    looks = dict(LOOKS)
+    for index, name in enumerate(others):
+        marker = MARKERS[index % len(MARKERS)]
+        looks[name] = COLOURS[index % len(COLOURS)], marker
+    return [looks[name][0] for name in names], [looks[name][1] for name in names]
+
+
+def _panels(table: pd.DataFrame, panels: str, height: float) -> dict[str, Any]:
+    across = min(ACROSS, table[panels].nunique())
+    aspect = WIDTH / max(across, 1.5) / height
+    return {"col": panels, "col_wrap": across, "height": height, "aspect": aspect}
+
+
+def _finished(grid: sns.FacetGrid, x: str, y: str) -> sns.FacetGrid:
+    grid.set_axis_labels(named(x, True), named(y, True))
+    for name, axes in grid.axes_dict.items():
+        axes.set_title(textwrap.fill(name, 72 // min(ACROSS, len(grid.axes_dict))))
+    if grid.legend:
+        grid.legend.set_title(None)
+    return grid.tight_layout()
+
+
+def curves(
+    table: pd.DataFrame,
+    x: str,
+    y: str,
+    by: str,
+    panels: str = "label",
+    share_y: bool = True,
+    **options: Any,
+) -> sns.FacetGrid:
+    """Draw y against x with its interval, in a line for each value of `by`."""
+    table = _with_ends(table.astype({x: float}), y, [by, panels])
+    colours, markers = _looks(table[by])
+    grid = sns.relplot(
+        table,
+        x=x,
+        y=y,
+        hue=by,
+        style=by,
+        kind="line",
+        palette=colours,
+        markers=markers,
+        dashes=False,
+        markersize=3.5,
+        markeredgewidth=0,
+        **INTERVAL,
+        **_panels(table, panels, 2.0),
+        facet_kws={"sharex": False, "sharey": share_y},
+        **options,
+    )
+    for axes in grid.axes.flat:
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+    if y == "gap":
+        grid.refline(y=0, color=GREY, linewidth=0.6, linestyle="-")
+    return _finished(grid, x, y)
+
+
+def dots(
+    table: pd.DataFrame, x: str, rows: str, by: str = "geometry", panels: str = "label"
+) -> sns.FacetGrid:
+    """Draw x with its interval on a line for each value of `rows`."""
+    table = _with_ends(table, x, [rows, by, panels])
+    colours, markers = _looks(table[by])
+    grid = sns.catplot(
+        table,
+        x=x,
+        y=rows,
+        hue=by,
+        kind="point",
+        palette=colours,
+        markers=markers,
+        markersize=3,
+        linestyle="none",
+        err_kws={"linewidth": 1},
+        dodge=0.35 if len(colours) > 1 else False,
+        legend=len(colours) > 1,
+        **INTERVAL,
+        **_panels(table, panels, 1.0 + 0.2 * table[rows].nunique()),
+    )
+    grid.axes[0].xaxis.set_major_locator(MaxNLocator(4))
+    if x == "gap":
+        grid.refline(x=0, color=GREY, linewidth=0.6, linestyle="-")
+    return _finished(grid, x, "")
+
+
+def beside_baselines(table: pd.DataFrame, panels: str = "label") -> sns.FacetGrid:
+    """Draw a model's layers, and each baseline at the best of its geometries."""
+    model = table[table.representation == "model"]
+    others = table[table.representation != "model"]
+    keys = [panels, "representation", "layer"]
+    best = others.groupby(keys, dropna=False, sort=False).spearman.max().reset_index()
+    ceiling = model.groupby(panels, as_index=False).tie_ceiling.mean()
+    ceiling = ceiling.rename(columns={"tie_ceiling": "spearman"})
+    best = pd.concat([best, ceiling.assign(representation="tie ceiling")])
+
+    # What has no layer is a level line from the first layer to the last.
+    span = model.groupby(panels).layer.agg(["min", "max"]).stack().rename("layer")
+    level = best[best.layer.isna()].drop(columns="layer")
+    level = level.merge(span.reset_index(panels), on=panels)
+    model = model.assign(representation=model.geometry)
+    shown = pd.concat([model, best[best.layer.notna()], level])
+    return curves(shown, "layer", "spearman", "representation", panels)
+
+
+def embeddings(table: pd.DataFrame) -> sns.FacetGrid:
+    """Draw points (`x`, `y`, `depth`) in each `space`, with any `premises` joined."""
+    grid = sns.relplot(
+        table,
+        x="x",
+        y="y",
+        hue="depth",
+        col="space",
+        palette="viridis",
+        height=2.2,
+        zorder=2,
+        facet_kws={"sharex": False, "sharey": False},
+    )
+    for space, axes in grid.axes_dict.items():
+        own = table[table.space == space]
+        places = own[["x", "y"]].to_numpy()
+        for node, premises in enumerate(own.get("premises", pd.Series()).fillna("")):
+            axes.annotate(
+                node, places[node], (3, 3), textcoords="offset points", size=6
+            )
+            for name in premises.split():
+                edge = places[[int(name.removeprefix("n")), node]]
+                axes.plot(*edge.T, color=GREY, linewidth=0.7, zorder=1)
+        if space == "poincare":
+            axes.add_patch(plt.Circle((0, 0), 1, fill=False, color=GREY))
+            axes.set(xlim=(-1.05, 1.05), ylim=(-1.05, 1.05), aspect="equal")
+        axes.set_title(named(space))
+        axes.set_axis_off()
+    return grid
+
+
+def heatmaps(tables: dict[str, pd.DataFrame], height: float = 2.0) -> None:
+    """Draw titled tables side by side, each on a scale that is white at zero."""
+    _, panels = plt.subplots(
+        1, len(tables), figsize=(WIDTH + 1, height), squeeze=False, layout="constrained"
+    )
+    for axes, (title, cells) in zip(panels.flat, tables.items(), strict=True):
+        limit = cells.abs().max(axis=None) or 1
+        sns.heatmap(
+            cells.rename(named), vmin=-limit, vmax=limit, cmap="RdBu_r", ax=axes
+        )
+        axes.set(title=title, xlabel="Block", ylabel="")
+        axes.tick_params(axis="y", rotation=0)

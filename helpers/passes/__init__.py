@@ -1,0 +1,20 @@
+"""The passes of a model over a task. Each file here defines one, as `PASS`."""
+
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import TYPE_CHECKING
+
+from helpers.errors import unknown
+
+if TYPE_CHECKING:
+    from helpers.passes.base import Pass
+
+
+@cache
+def find_pass(name: str) -> "Pass":
+    """Look a pass up by the name of its file."""
+    known = [module.name for module in iter_modules(__path__) if module.name != "base"]
+    if name not in known:
+        raise unknown("pass", name, known)
+    return import_module(f"{__name__}.{name}").PASS

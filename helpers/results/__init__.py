@@ -1,0 +1,1 @@
+"""Result tables and their manifests: writing, reading, checking and releasing."""

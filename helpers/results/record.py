@@ -1,0 +1,81 @@
+"""Gathers what one notebook read and found, and writes it with its manifest."""
+
+import time
+from typing import Any
+
+import pandas as pd
+
+from helpers.models.configured import ConfiguredModel
+from helpers.results import provenance
+from helpers.results.evidence import Evidence, evidence_table, reasons, require_measures
+from helpers.results.tables import write_results
+from helpers.store import Entry
+
+
+class Record:
+    """The results of one notebook on one model, until they are written.
+
+    Attributes:
+        tables: The result tables, by name.
+        tasks: The store entry of each task's problems.
+        used: How many problems of each task were probed.
+        inputs: What the manifest says of each store entry that was read.
+    """
+
+    def __init__(self, notebook: str, model: ConfiguredModel) -> None:
+        self.notebook = notebook
+        self.model = model
+        self.tables: dict[str, pd.DataFrame] = {}
+        self.tasks: dict[str, str] = {}
+        self.used: dict[str, int] = {}
+        self.inputs: dict[str, dict[str, Any]] = {}
+        self._start = time.perf_counter()
+
+    def add_task(self, task: str, entry: Entry) -> None:
+        """Note the stored problems of a task."""
+        self.tasks[task] = entry.name
+        self.inputs[entry.name] = {**provenance.lineage(entry), "task": entry.name}
+
+    def add_input(self, entry: Entry, source: Entry | None) -> None:
+        """Note an entry that was made from an earlier input, or from none."""
+        task = self.inputs[source.name]["task"] if source else None
+        self.inputs[entry.name] = {**provenance.lineage(entry), "task": task}
+
+    def _about_model(self) -> dict[str, Any]:
+        model = self.model
+        shape = model.shape
+        return {
+            "label": model.label,
+            "id": model.settings.public_id,
+            "revision": model.checkpoint.revision,
+            "parameters": shape.block_parameters + shape.vocab * shape.hidden,
+            "blocks": shape.blocks,
+            "layers": model.layers,
+            "base": model.settings.base,
+            "training": model.settings.training,
+            "reasoning": model.settings.reasoning,
+            "precision": model.settings.precision,
+        }
+
+    def write(self, evidence: Evidence) -> None:
+        """Write the tables, the evidence and the manifest under `results/`."""
+        config = self.model.config
+        claims = {
+            name: claim
+            for name, claim in config.verdicts.items()
+            if claim.notebook == self.notebook
+        }
+        require_measures(evidence, claims)
+        manifest = provenance.record(config, self.notebook, self.model.name)
+        manifest.update(
+            about=self._about_model(),
+            seconds=round(time.perf_counter() - self._start, 1),
+            tasks=self.tasks,
+            used=self.used,
+            inputs=self.inputs,
+            rules={name: claim.digest for name, claim in claims.items()},
+            unmeasured=reasons(evidence),
+        )
+        tables = {**self.tables, "evidence": evidence_table(evidence)}
+        folder = config.results / self.notebook / self.model.name
+        write_results(folder, tables, manifest)

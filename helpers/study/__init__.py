@@ -1,0 +1,1 @@
+"""The `study` command: planning a study, checking it and running it."""

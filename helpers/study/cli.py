@@ -1,0 +1,111 @@
+"""The `study` command. Each subcommand imports only what it needs, to start quickly."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from helpers import project
+from helpers.config import load_config, load_task
+from helpers.errors import StudyError
+
+app = typer.Typer(
+    help="Run and check the study of hyperbolic probes.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+Overrides = Annotated[
+    list[str] | None,
+    typer.Argument(help="Hydra overrides, such as study=full or root=DIR."),
+]
+
+
+@app.command()
+def run(overrides: Overrides = None) -> None:
+    """Run each notebook of a study on each of its models, reusing what is stored."""
+    project.require_working_copy()
+    config = load_config(overrides or [])
+    from helpers.study.runner import run_study
+
+    if failures := run_study(config):
+        sys.exit("\n".join(failures))
+    if config.stage in ("traces", "gpu"):
+        print(f"The store is in {config.store}")
+    else:
+        print(f"Tables and executed notebooks are in {config.results}")
+
+
+@app.command()
+def plan(overrides: Overrides = None) -> None:
+    """Show what is done and left, with memory, disk, hours and dollars."""
+    from helpers.study.plan import report
+
+    print(report(load_config(overrides or [])))
+
+
+@app.command()
+def paper(overrides: Overrides = None) -> None:
+    """Render the paper under _output/, from the published studies or study=NAME."""
+    from helpers.paper.render import render
+
+    project.require_working_copy()
+    print(f"The paper is in {render(overrides or [])}")
+
+
+@app.command(hidden=True)
+def report() -> None:
+    """Check the tables and run notebooks/report/. Quarto calls this first."""
+    from helpers.paper.render import prepare
+
+    prepare()
+
+
+@app.command()
+def problems(
+    task: str,
+    file: Annotated[Path | None, typer.Argument(help="A file or a folder.")] = None,
+    count: Annotated[
+        int | None,
+        typer.Option(min=1, help="By default all of a file, or 1,000 generated."),
+    ] = None,
+) -> None:
+    """Print a task's problems as JSON Lines, and what was left out on stderr."""
+    from helpers.tasks.load import load
+
+    settings, datasets = load_task(task)
+    if file:
+        settings = settings.model_copy(update={"path": file})
+    reading = load(settings, datasets, count or 1000)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly under `head`
+    for line in reading.notes():
+        print(line, file=sys.stderr)
+    for problem in reading.problems[:count]:
+        print(problem.to_json())
+
+
+@app.command()
+def verify(overrides: Overrides = None) -> None:
+    """Check tables, figures and stored shards against the manifests."""
+    from helpers.results.verify import verify
+
+    lines, sound = verify(load_config(overrides or []))
+    print("\n".join(lines))
+    sys.exit(not sound)
+
+
+@app.command()
+def init(folder: Path) -> None:
+    """Lay out a working copy: settings, notebooks and the paper."""
+    project.init(folder)
+    print(f"Ready. Enter {folder} and run `study run`.")
+
+
+def main() -> None:
+    """Show a fault in the input or the machine as one line."""
+    try:
+        app()
+    except (StudyError, OSError) as error:
+        sys.exit(f"Error: {error}")

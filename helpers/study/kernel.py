@@ -1,0 +1,26 @@
+"""How a Jupyter kernel is started to run a notebook."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import traitlets.config
+
+
+@contextmanager
+def kernel_options() -> Iterator[dict[str, Any]]:
+    """Give the options with which papermill or nbclient starts this Python's kernel."""
+    os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"
+    # Socket files of its own, since kernels that start together race for TCP ports.
+    with TemporaryDirectory() as sockets:
+        manager = {"transport": "ipc", "ip": f"{sockets}/kernel"}
+        yield {
+            "kernel_name": "python3",
+            "config": traitlets.config.Config({"KernelManager": manager}),
+            "extra_arguments": [
+                "--log-level=CRITICAL",
+                "--HistoryManager.enabled=False",
+            ],
+        }

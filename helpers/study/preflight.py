@@ -1,0 +1,92 @@
+"""Checks that cost seconds, made before any weights load."""
+
+import shutil
+from pathlib import Path
+
+from huggingface_hub.constants import HF_HUB_CACHE
+
+from helpers.errors import StudyError
+from helpers.jobs.making import Maker
+from helpers.jobs.needs import model_jobs, needs
+from helpers.jobs.stored import Stored
+from helpers.probes.geometries import geometry
+from helpers.probes.targets import groups_needed
+from helpers.settings import Config
+from helpers.study.costs import GB, Planner
+from helpers.tasks.problem import groups_of
+from helpers.tasks.selection import Selections
+
+
+def check_problems(config: Config) -> Selections:
+    """Read every task that will be used, and see that the main ones can be probed."""
+    probe = config.probe
+    for name in probe.geometries:
+        if len(geometry(name).factors) > probe.dim:
+            raise StudyError(f"{name} does not fit in probe.dim={probe.dim}.")
+    selections = Selections(config)
+    needed = groups_needed(probe.folds)
+    for job in [job for pairing in config.pairings for job in needs(config, *pairing)]:
+        selection = selections[job.task]
+        if job.task not in config.study.main_tasks or job.model_pass.reads_graphs:
+            continue
+        if not selection.depth:
+            raise StudyError(
+                f"The depth probe needs depths that vary; {job.task} has none."
+            )
+        probed = job.model_pass.probed(selection, config.study)
+        if (groups := len(set(groups_of(probed)))) < needed:
+            raise StudyError(
+                f"Too few groups for the {job}: {probe.folds} folds need {needed}, "
+                f"and there are {groups}. Repeated prompts count as one."
+            )
+    for task, selection in selections.items():
+        selection.keep(config, task)
+        if blank := selection.entry.spec.get("without_depth"):
+            print(f"The depth probe leaves out {blank} of {task}: the depth is blank.")
+    return selections
+
+
+def check_model(stored: Stored) -> bool:
+    """Check access, layers and the tokenizer, and say if the model has work left."""
+    model = stored.model
+    settings = model.settings
+    if model.config.rehearse and not Path(settings.id).exists():
+        from helpers.models.tiny import make_checkpoint
+
+        assert settings.shape is not None
+        make_checkpoint(Path(settings.id), settings.shape, settings.reasoning)
+    jobs = [job for job in model_jobs(model.config, model.name) if stored.problems(job)]
+    for job in jobs:  # traces come first, so damage there is found before it is read
+        job.model_pass.check(model, job)
+        if (entry := stored.entry(job)) is not None:
+            entry.check()
+    if model.config.stage == "notebooks" or not any(map(stored.share_left, jobs)):
+        return False
+    _ = Maker(stored).subject(jobs[0]).tokenizer
+    return True
+
+
+def _require(folder: Path, size: float, what: str) -> None:
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
+    if size > (free := shutil.disk_usage(existing).free):
+        raise StudyError(
+            f"{what} will take {size / GB:.1f} GB in {folder}, which has "
+            f"{free / GB:.1f} GB free. Make room, or run fewer models with model=."
+        )
+
+
+def check_disk(config: Config, names: list[str]) -> None:
+    """Room for the states and the downloads of these models."""
+    planner = Planner(config)
+    cache = Path(HF_HUB_CACHE)
+    downloads = {}
+    costs = [
+        planner.cost(name, job) for name in names for job in model_jobs(config, name)
+    ]
+    _require(config.store, sum(cost.disk for cost in costs), "The states")
+    for name in names:
+        if not Path(id := config.models[name].id).is_dir():
+            blobs = (cache / f"models--{id.replace('/', '--')}").glob("blobs/*")
+            have = sum(blob.stat().st_size for blob in blobs)
+            downloads[id] = max(0, planner.checkpoint_bytes(name) - have)
+    _require(cache, sum(downloads.values()), "The checkpoints")

@@ -1,0 +1,79 @@
+"""`study run`: the checks, then the model passes, then the notebooks."""
+
+import os
+
+from tqdm import tqdm
+
+from helpers.errors import StudyError
+from helpers.jobs.making import lacking
+from helpers.jobs.needs import needs
+from helpers.jobs.stored import Stored
+from helpers.models.checkpoints import Unavailable
+from helpers.models.configured import ConfiguredModel
+from helpers.settings import Config
+from helpers.study.notebooks import gathering, run_notebooks
+from helpers.study.preflight import check_disk, check_model, check_problems
+from helpers.study.workers import run_passes
+
+
+def _check_request(config: Config) -> None:
+    if config.budget is not None:
+        raise StudyError("budget= is for `study plan`, which prints the cuts to pass.")
+    if len(config.asked_studies) > 1:
+        raise StudyError("Run one study at a time. study=a,b is for `study paper`.")
+    if not config.pairings and not (config.only_notebook and gathering(config)):
+        raise StudyError("These settings leave no notebook to run.")
+
+
+def _make_passes(config: Config) -> tuple[dict[str, Stored], dict[str, str]]:
+    """Make what is missing. Return the usable models, and the cause of each failure."""
+    selections = check_problems(config)
+    usable = {}
+    causes = {}
+    unfinished = []
+    for name in dict.fromkeys(model for _, model in config.pairings):
+        stored = Stored(ConfiguredModel(config, name), selections)
+        try:
+            if check_model(stored):
+                unfinished.append(name)
+            usable[name] = stored
+        except StudyError as error:
+            if stored.model.settings.optional and isinstance(error, Unavailable):
+                tqdm.write(f"Going on without the optional {name}. {error}")
+            else:
+                causes[name] = str(error)
+    if unfinished:
+        for name, cause in causes.items():
+            tqdm.write(f"Going on without {name}. {cause}")
+        check_disk(config, unfinished)
+        causes.update(run_passes(config, unfinished))
+    return usable, causes
+
+
+def run_study(config: Config) -> list[str]:
+    """Run all that is missing, and return one line for each failure."""
+    _check_request(config)
+    if config.rehearse:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    usable, causes = _make_passes(config)
+
+    # A notebook runs if all that it reads is whole, whatever else has failed.
+    ready = []
+    blocked: dict[str, list[str]] = {}
+    for notebook, name in config.pairings:
+        if name in usable:
+            left = list(filter(usable[name].share_left, needs(config, notebook, name)))
+            if not left:
+                ready.append((notebook, name))
+                continue
+            if config.stage == "notebooks":
+                causes.setdefault(name, lacking(left[0]))
+        if name in causes:
+            blocked.setdefault(name, []).append(notebook)
+    failures = [
+        f"{', '.join(notebooks)} failed for {name}: {causes[name]}"
+        for name, notebooks in blocked.items()
+    ]
+    if config.stage in ("all", "notebooks") and (ready or not config.pairings):
+        failures += run_notebooks(config, ready)
+    return failures

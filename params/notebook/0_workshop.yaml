@@ -1,0 +1,3 @@
+reads:
+  - {pass: prompts, task: main}
+  - {pass: prompts, task: matched}

@@ -1,0 +1,3 @@
+cut_order: 4
+reads:
+  - {pass: replay, task: main}

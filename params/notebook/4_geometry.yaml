@@ -1,0 +1,3 @@
+reads:
+  - {pass: replay, task: main}
+  - {pass: replay, task: main, other_precisions: true}

@@ -1,0 +1,1 @@
+gathers: true
