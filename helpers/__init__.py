@@ -6,15 +6,27 @@ from typing import TYPE_CHECKING, Any
 from helpers.errors import StudyError
 
 if TYPE_CHECKING:
+    from helpers.analysis.audit import audit
     from helpers.analysis.statistics import layer_statistics
     from helpers.models.interactive import hidden_states
+    from helpers.probes.intervals import difference
     from helpers.probes.sweep import probe
     from helpers.tasks.answers import grade
 
-__all__ = ["StudyError", "grade", "hidden_states", "layer_statistics", "probe"]
+__all__ = [
+    "StudyError",
+    "audit",
+    "difference",
+    "grade",
+    "hidden_states",
+    "layer_statistics",
+    "probe",
+]
 
 # Imported on first use, so that the paper and `study problems` start without torch.
 _HOMES = {
+    "audit": "helpers.analysis.audit",
+    "difference": "helpers.probes.intervals",
     "grade": "helpers.tasks.answers",
     "hidden_states": "helpers.models.interactive",
     "layer_statistics": "helpers.analysis.statistics",

@@ -152,7 +152,7 @@ def _check_names(config: Config) -> None:
 
 def _tasks_used(config: Config) -> list[str]:
     study = config.study
-    tasks = [*study.main_tasks, *study.tasks]
+    tasks = [*study.main_tasks, *study.tasks_named("others")]
     for notebook in config.notebooks.values():
         for read in notebook.reads:
             tasks += study.tasks_named(read.task)

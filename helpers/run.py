@@ -115,10 +115,10 @@ class Run:
             evidence: Every measure that this notebook's rules name.
         """
         self.record.write(evidence or {})
-        table = self.results().verdicts(self.config.verdicts)
-        table = table[table.notebook == self.record.notebook]
+        table = self.results().verdicts(self.record.claims)
         table = table[table.scope.isin(["plan", self.model.name])]
-        return table.set_index(["text", "scope"])[["verdict", "numbers", "lacking"]]
+        shown = ["verdict", "reason", "numbers", "lacking", "unable"]
+        return table.set_index(["text", "scope"])[shown]
 
     def results(self) -> Results:
         """Open the tables of every model of the study that has finished so far."""

@@ -99,6 +99,7 @@ class Model(Settings):
     reasoning: bool = False
     template: dict[str, bool | str] = {}
     precision: Precision = "float32"
+    rope_base: PositiveFloat | None = None  # in place of the checkpoint's rotary base
     sampling: Sampling = Sampling()
     server: Server | None = None
     shape: Shape | None = None
@@ -131,9 +132,11 @@ class Model(Settings):
         return sorted({*layers, blocks - 1})
 
     @model_validator(mode="after")
-    def _layers_exist(self) -> Self:
+    def _is_consistent(self) -> Self:
         if self.shape:
             self.layer_set(self.shape.blocks)
+        if self.rope_base and self.server:
+            raise ValueError("a server would not use `rope_base`")
         return self
 
 
@@ -168,7 +171,7 @@ class Task(Settings):
     instruction: str = r"Reason step by step, and put your final answer in \boxed{}."
     distance: Literal["undirected", "directed"] = "undirected"
     seed: NonNegativeInt = 0
-    form: Literal["plain", "distractors", "matched"] = "plain"
+    form: Literal["plain", "distractors", "matched", "branched", "irregular"] = "plain"
     depth: PositiveInt = 5
     fan_in: PositiveInt = 2
     credit: str | None = None  # with none, nothing of the task is released
@@ -192,7 +195,8 @@ class Read(Settings):
 
     Attributes:
         kind: The name of a file in `helpers/passes/`. It is written `pass`.
-        task: `main`, `matched`, `others` for all of `study.tasks`, or a task's name.
+        task: `main`, `matched`, `replications`, `trees`, `others` for those of
+            branch 3, or a task's own name.
         untrained: Read it from the network with random weights.
         other_precisions: Read it at each further precision in `study.precisions`.
     """
@@ -229,6 +233,8 @@ class Study(Settings):
     skip: list[str] = []
     task: str = "chains"
     matched_task: str = "chains_matched"
+    replications: list[str] = []  # further tasks for the main comparison
+    tree_task: str | None = None  # the graphs on which every geometry is tried
     tasks: list[str] = []
     problems: PositiveInt
     task_problems: PositiveInt
@@ -244,23 +250,42 @@ class Study(Settings):
     @property
     def main_tasks(self) -> list[str]:
         """The tasks that get `problems` problems and the whole layer set."""
-        return list(dict.fromkeys([self.task, self.matched_task]))
+        return list(dict.fromkeys([self.task, self.matched_task, *self.replications]))
 
     def tasks_named(self, role: str) -> list[str]:
         """List the tasks that a notebook means by a role, or by a task's own name."""
-        roles = {"main": [self.task], "matched": [self.matched_task]}
-        roles["others"] = self.tasks
+        trees = [self.tree_task] if self.tree_task else []
+        roles = {
+            "main": [self.task],
+            "matched": [self.matched_task],
+            "replications": self.replications,
+            "trees": trees,
+            "others": list(dict.fromkeys([*self.tasks, *trees])),
+        }
         return roles.get(role, [role])
 
 
 class Check(Settings):
-    """A bound that a measure's whole interval must meet on each of some models."""
+    """A bound that a measure's whole interval must meet on each of some models.
+
+    Attributes:
+        measure: A name in the evidence of the claim's notebook.
+        models: Those on which it must hold.
+        less: Another model, whose value is subtracted first.
+        above: The lower bound.
+        below: The upper bound.
+        otherwise: What it means if the check fails.
+        control: Whether it is about the models without reasoning training.
+        converged: The share of the fits that must have converged.
+    """
 
     measure: str
     models: list[str]
+    less: str | None = None
     above: float | None = None
     below: float | None = None
-    control: bool = False  # about the models without reasoning training
+    otherwise: str = ""
+    control: bool = False
     converged: float = 0.8
 
     @model_validator(mode="after")
@@ -271,9 +296,20 @@ class Check(Settings):
 
 
 class Claim(Settings):
-    """One rule of `params/verdicts.yaml`."""
+    """One rule of `params/verdicts.yaml`.
+
+    Attributes:
+        text: The claim.
+        plan: The expectation or failure condition of the study's plan that it tests.
+        nowhere: What it means if only the control checks hold, and all others fail.
+        notebook: The notebook that gives the evidence.
+        study: The smallest study that runs every model that it names.
+        checks: All that must hold.
+    """
 
     text: str
+    plan: str = ""
+    nowhere: str = ""
     notebook: str
     study: str
     checks: list[Check]
@@ -281,7 +317,10 @@ class Claim(Settings):
     @property
     def digest(self) -> str:
         """A hash of the checks. A result is judged only by rules that it ran under."""
-        checks = [check.model_dump(exclude_defaults=True) for check in self.checks]
+        checks = [
+            check.model_dump(exclude_defaults=True, exclude={"otherwise"})
+            for check in self.checks
+        ]
         return digest(checks)[:20]
 
 

@@ -1,79 +1,211 @@
 # A check holds when the whole 95% interval of its measure is inside its bounds, and
-# fails when the whole interval is outside. docs/method.md defines the measures.
-# Changing a bound makes `study verify` report earlier results as stale.
+# fails when the whole interval is outside. docs/verdicts.md defines the measures.
+# A result is judged only by the rules that it ran under. Changing a bound makes
+# `study verify` report earlier results as stale.
 verdicts:
+  # ---- Does the phenomenon generalise? These use the workshop's probes, held out.
   workshop:
-    text: The workshop's final-layer gap reappears under its own protocol.
+    text: The workshop's last-block gap reappears under its own protocol.
+    plan: "Starting point: the Euclidean probe fails at the 7B distill's last block."
     notebook: 0_workshop
     study: workshop
     checks:
-      # That protocol stops at 100 steps by definition.
-      - {measure: workshop_gap, above: 0.1, converged: 0, models: [r1_qwen_7b]}
-  controls:
-    text: A gap remains once the two probes differ only in geometry.
+      # That protocol stops at 100 steps by definition, so it need not converge.
+      - &gap {measure: workshop_gap, above: 0.1, converged: 0, models: [r1_qwen_7b],
+              otherwise: a reasoning model shows no gap}
+  prontoqa:
+    text: The gap also appears on problems from PrOntoQA's own generator.
+    plan: "Branch 3: PrOntoQA stays as the baseline."
     notebook: 0_workshop
     study: workshop
     checks:
-      - {measure: controlled_gap, above: 0.05, models: [r1_qwen_7b]}
-  depth:
-    text: The final layer holds depth that the length of the text does not give away.
-    notebook: 1_scale
+      - {<<: *gap, measure: replication_gap}
+  contrast:
+    text: The 7B reasoning model shows the gap, and the standard model does not.
+    plan: "Starting point: the standard model's Euclidean probe holds."
+    nowhere: no gap anywhere
+    notebook: 0_workshop
     study: workshop
     checks:
-      - {measure: beyond_length, above: 0.05, models: [r1_qwen_7b]}
+      - *gap
+      - &no_gap {measure: workshop_gap, below: 0.1, converged: 0, control: true,
+                 models: [qwen_7b], otherwise: standard models show it too}
+  rotary:
+    text: The gap does not depend on loading the distill with the wrong rotary base.
+    plan: "Added: the public copy of the workshop code may have loaded it that way."
+    notebook: 0_workshop
+    study: workshop
+    checks:
+      - *gap
+      - {measure: workshop_gap, less: r1_qwen_7b_wrapped, above: -0.15, converged: 0,
+         models: [r1_qwen_7b], otherwise: the wrong base widens the gap}
+  late_compression:
+    text: The 7B distill's last blocks compress as reported, and more than the standard model's.
+    plan: "Starting point: norm and participation ratio fall; norm variance and isotropy rise."
+    notebook: 0_workshop
+    study: workshop
+    checks:
+      - {measure: norm_mean_change, below: 0.8, models: [r1_qwen_7b],
+         otherwise: the norm does not fall}
+      - {measure: norm_variance_change, above: 1.5, models: [r1_qwen_7b],
+         otherwise: the norm's variance does not rise}
+      - {measure: isotropy_change, above: 2, models: [r1_qwen_7b],
+         otherwise: isotropy does not rise}
+      - &falls {measure: participation_ratio_change, below: 0.8, models: [r1_qwen_7b],
+                otherwise: the participation ratio does not fall}
+      - {measure: participation_ratio_change, less: qwen_7b, below: -0.05,
+         models: [r1_qwen_7b], otherwise: the standard model compresses as much}
   scale:
-    text: The final-layer gap holds from 7B to 32B while the hyperbolic probe stays level.
+    text: The gap is there at 7B, 14B and 32B, while the hyperbolic probe stays level.
+    plan: "Branch 1, against: the Euclidean failure has vanished by 14B."
     notebook: 1_scale
     study: minimum
     checks:
-      - {measure: final_gap, above: 0.05, models: &ladder [r1_qwen_7b, r1_qwen_14b, r1_qwen_32b]}
-      - {measure: hyperbolic_drop, below: 0.05, models: *ladder}
+      - {<<: *gap, models: &ladder [r1_qwen_7b, r1_qwen_14b, r1_qwen_32b]}
+      - {measure: hyperbolic_drop, below: 0.1, converged: 0, models: *ladder,
+         otherwise: the hyperbolic probe fails too}
+  trend:
+    text: The gap holds or widens from 7B to 14B and 32B.
+    plan: "Branch 1, expected: the gap does not shrink with size."
+    notebook: 1_scale
+    study: minimum
+    checks:
+      - *gap
+      - {measure: workshop_gap, less: r1_qwen_7b, above: -0.15, converged: 0,
+         models: [r1_qwen_14b, r1_qwen_32b], otherwise: the gap narrows with scale}
+  scale_compression:
+    text: The last blocks compress at every size at which there is a gap.
+    plan: "Branch 1, expected: compression accompanies the gap in the larger models."
+    notebook: 1_scale
+    study: minimum
+    checks:
+      - {<<: *gap, models: *ladder}
+      - {<<: *falls, models: *ladder}
   training:
     text: The gap comes with reasoning training of any kind, and not without it.
+    plan: "Branch 2, expected: every kind of reasoner has it. Against: the 32B instruct model has it."
+    nowhere: no gap anywhere
     notebook: 2_training
     study: full
     checks:
-      - {measure: final_gap, above: 0.05, models: [r1_qwen_32b, qwq_32b, qwen3_32b_thinking]}
-      - {measure: final_gap, below: 0.05, control: true,
-         models: [qwen_7b, qwen_math_7b, qwen_14b, qwen_32b]}
+      - {<<: *gap, models: [r1_qwen_32b, qwq_32b, qwen3_32b_thinking]}
+      - {<<: *no_gap, models: [qwen_7b, qwen_math_7b, qwen_14b, qwen_32b]}
   tokens:
-    text: Thinking tokens carry more of the final layer's depth signal than other tokens.
+    text: The hyperbolic probe reads depth better from thinking tokens than from the last token or the mean.
+    plan: "Branch 2: the workshop's token-selection test is repeated on every reasoner."
     notebook: 2_training
     study: full
     checks:
-      - measure: thinking_advantage
+      - &thinking
+        measure: thinking_lead
         above: 0.05
+        converged: 0
         models: [r1_qwen_7b, r1_qwen_14b, r1_qwen_32b, qwq_32b, qwen3_32b_thinking]
-  graphs:
-    text: Hyperbolic probes lead flat ones on ProofWriter's proof graphs.
-    notebook: 3_tasks
+        otherwise: another pool does as well
+  markers:
+    text: Thinking tokens also beat as many other tokens of the trace.
+    plan: "Added: a few tokens of any kind might do as well."
+    notebook: 2_training
     study: full
     checks:
-      - {measure: graph_gap, above: 0.05, models: *ladder}
-      - {measure: graph_gap_squared, above: 0, models: *ladder}
+      - {<<: *thinking, measure: marker_lead, otherwise: random tokens do as well}
   geometry:
     text: Lorentz, product and other-curvature probes all reproduce the gap.
+    plan: "Branch 4, expected: other curved spaces share the lead. Against: only one ball has it."
     notebook: 4_geometry
     study: minimum
     checks:
-      - {measure: geometry_gap, above: 0.05, models: [r1_qwen_7b]}
+      - {<<: *gap, measure: geometry_gap, otherwise: a curved probe has no lead}
+  seeds:
+    text: The gap is there under every seed.
+    plan: "Branch 4, expected: seeds agree, and the two probes' intervals lie apart."
+    notebook: 4_geometry
+    study: minimum
+    checks:
+      - {<<: *gap, measure: worst_seed_gap, otherwise: a seed shows no gap}
   precision:
-    text: The gap is present at every precision, and changes little between them.
+    text: The gap is there at every precision, and changes little between them.
+    plan: "Branch 4, expected: 4 bits and 16 agree. Against: the lead is lost at 16 bits."
     notebook: 4_geometry
     study: minimum
     checks:
-      - {measure: precision_gap, above: 0.05, models: [r1_qwen_7b]}
-      - {measure: precision_shift, above: -0.05, below: 0.05, models: [r1_qwen_7b]}
+      - {<<: *gap, measure: precision_gap, otherwise: a precision shows no gap}
+      - {measure: precision_shift, above: -0.15, below: 0.15, converged: 0,
+         models: [r1_qwen_7b], otherwise: the gap depends on precision}
   compression:
-    text: The gap grows where the participation ratio falls, and imposing compression opens it.
+    text: In each model the gap opens at the layers where the participation ratio falls.
+    plan: "Branch 5: a measure of compression predicts the gap's size in all the models."
     notebook: 5_mechanism
     study: full
     checks:
-      - {measure: compression_link, below: -0.5, models: *ladder}
-      - {measure: imposed_gap, above: 0.05, models: *ladder}
+      - {<<: *gap, models: *ladder}
+      - {measure: compression_link, below: -0.5, converged: 0, models: *ladder,
+         otherwise: the gap does not follow compression}
   llama70b:
-    text: The final-layer gap appears at 70B, on a Llama backbone.
+    text: The gap appears at 70B, on a Llama backbone.
+    plan: "The 70B check: is the effect there at that size?"
     notebook: 7_llama70b
     study: full
     checks:
-      - {measure: final_gap, above: 0.05, models: [r1_llama_70b]}
+      - {<<: *gap, models: [r1_llama_70b]}
+
+  # ---- What does it mean? These are the questions of helpers.audit, with its margins.
+  conditioning:
+    text: The gap is made by the two probes' front ends, and is gone once they share one.
+    plan: "Branch 4: is the effect geometry, or a property of one probe?"
+    notebook: 0_workshop
+    study: workshop
+    checks:
+      - {<<: *gap, otherwise: there is no gap to explain}
+      - {measure: shared_front_gap, below: 0.1, converged: 0, models: [r1_qwen_7b],
+         otherwise: the lead survives a shared front end}
+  depth:
+    text: The last block holds depth beyond the text's length and words, and beyond an untrained network.
+    plan: "Added: the text itself might give depth away."
+    notebook: 1_scale
+    study: workshop
+    checks:
+      - &depth {measure: depth_lead, above: 0.05, models: [r1_qwen_7b],
+                otherwise: a baseline does as well}
+  prompt_depth:
+    text: It holds such depth at the end of the prompt, before any reasoning is written.
+    plan: "Added: a trace states its own depth."
+    notebook: 1_scale
+    study: workshop
+    checks:
+      - {<<: *depth, measure: prompt_depth_lead}
+  proof_structure:
+    text: The states say which statements of a ProofWriter proof are near each other.
+    plan: "Branch 3, expected: distances in ProofWriter's proofs can be recovered."
+    notebook: 3_tasks
+    study: full
+    checks:
+      - &structure {measure: proof_structure, above: 0.1, models: *ladder,
+                    otherwise: the states hold no more than each node's rank}
+  proof_curvature:
+    text: A curved probe fits ProofWriter's proofs better than the best flat one.
+    plan: "Branch 3, expected: the lead extends to proofs. Against: it is confined to depth."
+    notebook: 3_tasks
+    study: full
+    checks:
+      - *structure
+      - &stress {measure: proof_stress_lead, above: 0.005, models: *ladder,
+                 otherwise: a flat probe fits as well}
+      - &ranks {measure: proof_structure_lead, above: 0.01, models: *ladder,
+                otherwise: the curved probe has no lead beyond rank}
+  tree_structure:
+    text: The states say which statements of a large irregular proof are near each other.
+    plan: "Branch 3, on proofs large enough to show curvature."
+    notebook: 3_tasks
+    study: full
+    checks:
+      - &tree {<<: *structure, measure: tree_structure}
+  tree_curvature:
+    text: A curved probe fits large irregular proofs better than the best flat one.
+    plan: "Branch 3, on proofs large enough to show curvature."
+    notebook: 3_tasks
+    study: full
+    checks:
+      - *tree
+      - {<<: *stress, measure: tree_stress_lead}
+      - {<<: *ranks, measure: tree_structure_lead}

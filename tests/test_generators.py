@@ -15,7 +15,7 @@ from helpers import StudyError
 from helpers.settings import Task
 from helpers.tasks import chains, trees
 
-FORMS = ["plain", "distractors", "matched"]
+FORMS = ["plain", "distractors", "matched", "branched"]
 
 
 def solved(problem):
@@ -51,7 +51,7 @@ def test_a_chains_answer_and_depth_follow_from_its_text(form, seed, depth):
         Task(reader="chains", form=form, seed=seed, depth=depth), 14
     ):
         assert solved(problem) == (problem.answer, problem.depth)
-        if form == "matched" and problem.depth > 1:
+        if form in chains.EQUAL_LENGTH and problem.depth > 1:
             twin = chains.donor(problem)
             assert solved(twin) == (twin.answer, 1) and twin.answer != problem.answer
             words = zip(problem.prompt.split(), twin.prompt.split(), strict=True)
@@ -78,6 +78,7 @@ def leaks(form):
 
 def test_length_and_word_counts_carry_no_depth_in_matched_chains():
     assert max(leaks("matched")) < 0.06
+    assert max(leaks("branched")) < 0.06
     assert min(leaks("plain")) > 0.9
 
 
@@ -98,3 +99,30 @@ def test_sizes_past_the_limits_are_refused():
         trees.generate(Task(reader="trees", depth=10**9), 1)
     with pytest.raises(StudyError, match="depth 30"):
         chains.generate(Task(reader="chains", depth=31), 1)
+
+
+def shortcut_accuracy(form):
+    """Guess that the trait is the one whose class some rule leads to."""
+    right = []
+    for problem in chains.generate(Task(reader="chains", form=form), 400):
+        context, asked = problem.prompt.lower().split(" true or false: ")
+        trait = asked.rstrip(".").split(" is ")[1]
+        [kind] = re.findall(rf"(\w+pus)(?:es)? (?:is|are) {trait}\.", context)
+        guess = len(re.findall(rf"\b{kind}", context)) > 1
+        right.append(str(guess) == problem.answer)
+    return np.mean(right)
+
+
+def test_a_lone_decoy_gives_the_answer_away_and_two_equal_branches_do_not():
+    assert shortcut_accuracy("matched") == 1
+    assert shortcut_accuracy("branched") == pytest.approx(0.5, abs=0.05)
+
+
+@given(st.integers(0, 10**6))
+def test_an_irregular_trees_proof_follows_from_its_text(seed):
+    problems = trees.generate(Task(reader="trees", form="irregular", seed=seed), 2)
+    for problem in problems:
+        assert solved(problem) == (problem.answer, problem.depth)
+        assert nx.is_arborescence(nx.DiGraph(problem.edges).reverse())
+        assert 24 <= len(problem.nodes) <= 32
+    assert problems[0].edges != problems[1].edges

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from helpers import StudyError
+from helpers.probes.all_pairs import PairStress, bilinear, pair_distances
 from helpers.probes.geometries import GEOMETRIES, geometry
 from helpers.probes.planted import all_distances
-from helpers.probes.workshop import all_pairs
 
 METRICS = ["euclidean", "poincare", "lorentz", "HxH", "HxE", "SxH"]
 POINTS = arrays(float, (5, 4), elements=st.floats(-3, 3))
@@ -54,7 +54,7 @@ def test_the_workshops_ball_agrees_with_geoopt_up_to_its_cap():
     ball = geoopt.PoincareBall(0.5)
     for scale in 1, 100:
         x = ball.expmap0(z * scale / 2).double()
-        ours = all_pairs(z[None] * scale, "poincare", 0.5)[0, FIRST, SECOND]
+        ours = pair_distances(geometry("poincare"), z * scale, FIRST, SECOND, 0.5)
         torch.testing.assert_close(
             ours.double(), ball.dist(x[FIRST], x[SECOND]), rtol=1e-3, atol=0
         )
@@ -104,3 +104,24 @@ def test_finite_at_duplicates_the_origin_and_large_radii(name):
 def test_an_unknown_geometry_is_named():
     with pytest.raises(StudyError, match="'HxQ'"):
         geometry("HxQ")
+
+
+@pytest.mark.parametrize("name", ["euclidean", "poincare", "lorentz", "HxE", "SxH"])
+def test_the_workshops_written_out_gradient_equals_autograd(name):
+    seeded = torch.Generator().manual_seed(0)
+    z = torch.randn(150, 4, generator=seeded, dtype=torch.float64) / 2
+    target = torch.cdist(*[torch.randn(150, 1, generator=seeded).double()] * 2)
+    i, j = torch.triu_indices(150, 150, 1)
+    distances = geometry(name).distances(
+        z.requires_grad_().T, i, j, torch.tensor(0.5, dtype=torch.float64)
+    )
+    stress = (distances - target[i, j]).square().sum() / target[i, j].square().sum()
+    [expected] = torch.autograd.grad(stress, z)
+
+    factors = bilinear(geometry(name), z, 0.5)
+    slopes = [(torch.zeros_like(a), torch.zeros_like(b)) for a, b in factors]
+    with torch.no_grad():
+        ours = PairStress(target).add_slopes(geometry(name), 0.5, factors, slopes)
+    [found] = torch.autograd.grad(sum(factors, ()), z, sum(slopes, ()))
+    assert float(ours) == pytest.approx(stress.item())
+    torch.testing.assert_close(found, expected, rtol=1e-5, atol=1e-9)

@@ -13,8 +13,7 @@ import helpers
 from helpers import StudyError
 from helpers.models import checks, loading
 from helpers.models.loading import Subject
-from helpers.models.text import chat_ids
-from helpers.models.text import cued_ids
+from helpers.models.text import chat_ids, cued_ids
 from helpers.settings import Model, Task
 from helpers.tasks import chains
 

@@ -83,6 +83,20 @@ def words(paper):
     return re.sub(r"(?s)```\{python\}\n(.*?)```|`\{python\} (.*?)`", run, source)
 
 
+def measures(config, model, holds):
+    """Values that meet every check on a model, or else that miss each one."""
+    values = {}
+    for check in (c for claim in config.verdicts.values() for c in claim.checks):
+        floor, ceiling = check.above, check.below
+        good = floor + 0.01 if floor is not None else ceiling - 0.01
+        value = good if holds else floor - 1 if floor is not None else ceiling + 1
+        if model in check.models and not check.less:
+            values[check.measure] = value
+        elif model == check.less:
+            values.setdefault(check.measure, 0.11 if floor is not None else 1)
+    return values.items()
+
+
 def invent(project, holds):
     """Made-up tables for every model of the full study, in a temporary project."""
     config = load_config(["study=full"])
@@ -93,13 +107,7 @@ def invent(project, holds):
         tables = {path.stem: pd.read_csv(path) for path in real.glob("*.csv")}
         for table in tables.values():
             table[list(table.filter(regex="^gap"))] = 0.777 * holds
-        rows = []
-        for check in (c for claim in config.verdicts.values() for c in claim.checks):
-            floor, ceiling = check.above, check.below
-            good = floor + 0.01 if floor is not None else ceiling - 0.01
-            value = good if holds else floor - 1 if floor is not None else ceiling + 1
-            if model in check.models:
-                rows.append((check.measure, value, value, value, 5, 1))
+        rows = [(m, *[value] * 3, 5, 1) for m, value in measures(config, model, holds)]
         columns = ["measure", "estimate", "low", "high", "seeds", "converged"]
         tables["evidence"] = pd.DataFrame(rows, columns=columns)
         manifest = read_record(real / "manifest.json") | {
@@ -122,7 +130,7 @@ def invent(project, holds):
 
 def test_with_no_tables_everything_reads_not_run(project):
     text = words(Paper())
-    assert text.count("**not run**") == 11 and not faults(text)
+    assert text.count("**not run**") == 23 and not faults(text)
     assert "`study run study=minimum` would settle it" in text
 
 
@@ -133,8 +141,8 @@ def test_the_same_source_shows_either_outcome(project, holds, verdict):
     shutil.copytree(SMALL, project / "data/results/small")
     invent(project, holds)
     text = words(Paper())
-    assert re.findall(r"planned models: \*\*(.*?)\*\*", text) == [verdict] * 11
-    assert f"the verdict is “{verdict}” for 11." in text and not faults(text)
+    assert re.findall(r"planned models: \*\*(.*?)\*\*", text) == [verdict] * 23
+    assert f"the verdict is “{verdict}” for 23." in text and not faults(text)
     assert ("0.78 on the 4 larger models" in text) == holds
     assert "would settle" not in text and "None of them is reasoning" not in text
 
@@ -152,7 +160,7 @@ def test_the_committed_tables_verify_and_render(project):
     shutil.copytree(TEMPLATE / "figures/small", project / "figures/small")
     assert verify(load_config())[1]
     page = (render([]) / "paper.html").read_text()
-    assert page.count("<img ") == (TEMPLATE / "paper.qmd").read_text().count("#fig-")
+    assert page.count("<img ") == len(list((TEMPLATE / "figures/small").glob("*.png")))
     assert (project / "_output/paper.pdf").stat().st_size > 100_000
 
 
@@ -211,3 +219,22 @@ def test_the_paper_gives_the_number_of_problems_that_were_used(project):
     for path in copy.glob("*/gpt2/manifest.json"):
         write_record(path, read_record(path) | {"used": {"chains": 37}})
     assert Paper().runs().set_index("Model").Problems["GPT-2"] == 37
+
+
+def test_a_difference_between_two_models_adds_their_errors():
+    check = Check(measure="gap", above=-0.15, models=["a"], less="b")
+    claim = CLAIM.model_copy(update={"checks": [check]})
+    evidence = pd.DataFrame(
+        {"model": ["a", "b"], "estimate": [0.2, 0.5], "low": [0.17, 0.46]}
+    ).assign(measure="gap", high=[0.23, 0.54], seeds=5, converged=1.0)
+    found = verdicts(claim, evidence, {})["plan"]
+    assert found["verdict"] == "against" and "[-0.350, -0.250]" in found["numbers"]
+
+
+def test_a_null_is_shown_with_ridge_and_the_detectable_effect():
+    row = {"model": "a", "measure": "gap", "estimate": 0, "low": -0.02, "high": 0.02}
+    row.update(seeds=5, converged=1.0, ridge=0.01, detectable=0.029)
+    said = verdicts(CLAIM, pd.DataFrame([row]), {})["plan"]["numbers"]
+    assert "0.029 was detectable; ridge regression gives 0.010" in said
+    row["untestable"] = "the graphs are too small"
+    assert verdicts(CLAIM, pd.DataFrame([row]), {})["plan"]["verdict"] == "not testable"

@@ -1,48 +1,71 @@
-"""A planted signal, carried through a real notebook to its table and its verdict."""
+"""Planted worlds, carried through the real notebooks to their verdicts.
 
-import numpy as np
+These are quick forms of benchmarks/error_rates.py and benchmarks/audit_worlds.py.
+"""
+
+import audit_worlds
 import pandas as pd
 import pytest
+import worlds
 
+from helpers.analysis.questions import MARGINS
 from helpers.config import load_config
-from helpers.jobs.needs import needs
-from helpers.jobs.stored import Stored
-from helpers.models.configured import ConfiguredModel
-from helpers.results.tables import Results
-from helpers.store import Shard
-from helpers.study.notebooks import execute
+from helpers.project import TEMPLATE
 
-SIZES = ["study.problems=100", "study.shard=100", "probe.seeds=5"]
+CALIBRATION = TEMPLATE / "data" / "calibration"
+QUICK = ["study.problems=200", "study.task_problems=30", "probe.folds=2"]
+# One claim for each kind of measure.
+CLAIMS = ["workshop", "conditioning", "tokens", "depth", "tree_curvature"]
 
 
-def plant(work, job, scale, offset):
-    depth = np.array([problem.depth for problem in work.problems(job)])
-    rng = np.random.default_rng(0)
-    healthy = (
-        rng.normal(size=(100, 256)) + np.outer(depth - 3, rng.normal(size=256)) / 3
-    )
-    last = healthy * scale + offset * rng.normal(size=256)
-    arrays = {"mean/1": healthy.astype("f4"), "mean/3": last.astype("f4")}
-    rows = pd.DataFrame({"kept": [True] * 100, "prompt_tokens": 50})
-    work.entry(job).fill(lambda _: Shard({"rows": rows}, arrays))
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    return tmp_path_factory.mktemp("worlds")
 
 
 @pytest.mark.parametrize(
-    ("scale", "offset", "verdict"), [(40, 40, "supported"), (0.3, 0, "against")]
+    ("world", "claims"),
+    [
+        ("real", [*CLAIMS, "contrast", "late_compression"]),
+        ("mimic", ["contrast", "markers", "depth", "tree_curvature"]),
+        ("empty", ["workshop", "contrast", "rotary"]),
+    ],
 )
-def test_a_collapse_is_found_only_where_it_was_planted(project, scale, offset, verdict):
-    config = load_config(["study=tiny", "study.notebooks={0_workshop:[tiny]}", *SIZES])
-    for job in needs(config, "0_workshop", "tiny"):
-        plant(Stored(ConfiguredModel(config, "tiny")), job, scale, offset)
-    assert execute(config, "0_workshop", "tiny") is None
-    results = Results([config.results])
-    table = results.table("workshop_layers").query(
-        "layer == 3 and scoring == 'held out'"
-    )
-    flat, curved = (
-        table.set_index("geometry").loc[g] for g in ("euclidean", "poincare")
-    )
-    assert curved.gap == pytest.approx(curved.spearman - flat.spearman, abs=1e-3)
-    assert (curved.gap > 0.3) == (verdict == "supported")
-    verdicts = results.verdicts(config.verdicts).set_index(["claim", "scope"]).verdict
-    assert verdicts["workshop", "tiny"] == verdict
+def test_a_verdict_follows_what_was_planted(root, world, claims):
+    found = worlds.judged(world, 0, root, QUICK, claims).set_index("claim")
+    right = found.holds.map({True: "supported", False: "against"})
+    assert found.verdict.to_dict() == right.to_dict()
+    reasons = {"mimic": "standard models show it too", "empty": "no gap anywhere"}
+    assert found.reason["contrast"] == reasons.get(world, "")
+
+
+@pytest.mark.parametrize(
+    "world",
+    [
+        "Token count alone",
+        "Depth, times 40 plus an offset",
+        "Noise, each row four times",
+        "Each node's rank",
+        "Hyperbolic, on small proofs",
+    ],
+)
+def test_the_audit_answers_what_was_planted(world):
+    found = audit_worlds.audited(world, 0.4, seeds=1, folds=3)
+    assert found.answer.tolist() == found.truth.tolist()
+
+
+def test_every_rule_as_it_stands_has_said_both_yes_and_no_at_the_planned_sizes():
+    table = pd.read_csv(CALIBRATION / "verdicts.csv")
+    for name, claim in load_config().verdicts.items():
+        own = table[(table.claim == name) & (table.rule == claim.digest)]
+        assert (own.verdict[own.holds] == "supported").any(), name
+        assert (own.verdict[~own.holds] == "against").any(), name
+
+
+def test_the_rules_use_the_margins_of_the_audit():
+    checks = [c for claim in load_config().verdicts.values() for c in claim.checks]
+    bounds = {c.measure: c.above or c.below for c in checks if not c.less}
+    bounds["beyond_length"] = bounds["depth_lead"]
+    for name, margin in MARGINS.items():
+        if name != "signal":
+            assert bounds.get(name, bounds.get(f"tree_{name}")) == margin

@@ -7,6 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import spearmanr
+from sklearn.linear_model import RidgeCV
 
 import helpers
 from helpers import StudyError
@@ -76,23 +77,64 @@ def test_a_fit_does_not_depend_on_those_beside_it():
 
 def test_the_test_fold_has_no_part_in_training():
     target, options = depth_target(DEPTH), {"dim": 2, "curvature": 1, "folds": 3}
-    z, test = embed(STATES, target, "euclidean", **options)
+    first = embed(STATES, target, "euclidean", **options)
+    test = first.held_out
     states, depth = STATES.copy(), DEPTH.copy()
     states[test], depth[test] = states[test[::-1]], 9
-    other, _ = embed(states, depth_target(depth), "euclidean", **options)
+    other = embed(states, depth_target(depth), "euclidean", **options)
     np.testing.assert_allclose(
-        np.delete(other, test, 0), np.delete(z, test, 0), atol=1e-3
+        np.delete(other.z, test, 0), np.delete(first.z, test, 0), atol=1e-3
     )
 
 
 def test_flags_show_a_fit_cut_short_and_points_at_the_bound():
     assert not sweep(STATES, depth_target(DEPTH), max_steps=10, **QUICK).converged.any()
-    far = (
-        helpers.probe(STATES, DISTANCES * 100, **QUICK)
-        .groupby("geometry")
-        .saturated.min()
+    fits = helpers.probe(STATES, DISTANCES, curvatures=100, **QUICK)
+    at_bound = fits.groupby("geometry").saturated.min()
+    assert at_bound.poincare > 0 == at_bound.euclidean
+
+
+def test_the_targets_unit_changes_no_score():
+    states, distances = plant("hyperbolic")
+    one, ten = (helpers.probe(states, distances * k, **QUICK) for k in (1, 10))
+    scores = ["spearman", "stress"]
+    np.testing.assert_allclose(ten[scores], one[scores], atol=1e-3)
+
+
+def test_every_geometry_finds_a_weak_signal_about_as_well_as_ridge_regression():
+    rng = np.random.default_rng(1)
+    depth = rng.permutation(np.arange(500) % 5)
+    states = rng.normal(size=(500, 576))
+    states += np.outer(depth - 2, rng.normal(size=576)) / 24
+    target = depth_target(depth)
+    reference = []
+    for fold in target.folds(0, 5):
+        ridge = RidgeCV(np.logspace(0, 5, 20)).fit(
+            states[fold.train], depth[fold.train]
+        )
+        guess = ridge.predict(states)
+        i, j, distances = target.pairs(fold.test)
+        reference.append(spearmanr(abs(guess[i] - guess[j]), distances).statistic)
+    names = ["euclidean", "poincare", "squared_euclidean", "SxH"]
+    found = sweep(states, target, geometries=names, seeds=1).groupby("geometry")
+    assert 0.2 < np.mean(reference) < 0.5
+    assert found.spearman.mean().min() > 0.9 * np.mean(reference)
+
+
+def test_a_paired_difference_has_an_interval():
+    signal, noise = (
+        helpers.probe(x, DISTANCES, "euclidean", intervals=True, **QUICK)
+        for x in (STATES, NOISE)
     )
-    assert far.poincare > 0 == far.euclidean
+    lead = helpers.difference(signal, noise)
+    assert lead.estimate == pytest.approx(
+        signal.spearman.mean() - noise.spearman.mean()
+    )
+    assert 0.5 < lead.low < lead.estimate < lead.high
+    alone = helpers.difference(noise)
+    assert alone.low < 0 < alone.high
+    with pytest.raises(StudyError, match="intervals=True"):
+        helpers.difference(signal.drop(columns="influence"), noise)
 
 
 @given(
@@ -157,14 +199,16 @@ def gap_interval(rng, second_noise):
             + 0.2 * rng.standard_normal(180)
         )
         rows = [
-            s(np.abs(x[s.i] - x[s.j])) | {"seed": seed, "converged": True}
-            for seed, s in scorers
+            s(np.abs(x[s.i] - x[s.j])) | {"seed": seed, "fold": k, "converged": True}
+            for k, (seed, s) in enumerate(scorers)
         ]
         estimates.append(Estimate.of(pd.DataFrame(rows)))
     return (estimates[1] - estimates[0]).interval()
 
 
-def test_intervals_cover_no_gap_95_percent_of_the_time_and_find_a_real_one():
+def test_intervals_cover_no_gap_95_percent_of_the_time_and_find_a_real_one(monkeypatch):
+    # These readings are not trained, so training adds nothing to their variance.
+    monkeypatch.setattr("helpers.probes.intervals.TRAINING_FACTOR", 1)
     rng = np.random.default_rng(0)
     null = pd.DataFrame([gap_interval(rng, 1.0) for _ in range(200)])
     assert 0.91 <= ((null.low < 0) & (null.high > 0)).mean() <= 0.985

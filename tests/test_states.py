@@ -97,6 +97,12 @@ def test_a_checkpoint_runs_with_its_own_rotary_base(checkpoint, tmp_path):
     check_against_plain_hooks(folder, [("last", None)])
     ours, usual = (helpers.hidden_states(f, TEXTS) for f in (folder, checkpoint()))
     assert not np.array_equal(ours, usual)
+    problems = chains.generate(Task(reader="chains"), 2)
+    saved, overridden = (
+        prompt_states(subject, problems, [3]).arrays["last/3"]
+        for subject in (Subject(str(folder)), Subject(checkpoint(), rope_base=3.0))
+    )
+    np.testing.assert_array_equal(overridden, saved)
 
 
 def test_nodes_in_one_pass_equal_nodes_read_separately(each):
@@ -130,7 +136,7 @@ def written(subject, *replies):
         {"id": str(k), "prompt_ids": encode("So Rex is."), "trace_ids": encode(reply)}
         for k, reply in enumerate(replies)
     ]
-    return pd.DataFrame(rows).assign(stop="end")
+    return pd.DataFrame(rows).assign(stop="end", problem="So Rex is.", correct=False)
 
 
 def test_thinking_pool_has_only_generated_markers_and_no_stand_in(subject):
@@ -150,6 +156,28 @@ def test_thinking_pool_has_only_generated_markers_and_no_stand_in(subject):
     assert relative(shard.arrays["thinking/3"][0], plain[at]) < 1e-4
     drawn = np.abs(plain - shard.arrays["random/3"]).max(1).argmin()
     assert drawn >= start and drawn != at
+
+
+def test_pools_split_the_text_and_leave_the_template_out(subject):
+    encode = subject.tokenizer.encode
+    traces = written(subject, " Rex is shy. So Max is. Wait So Rex is shy.")
+    before, problem, after = [0], encode("So Rex is."), encode(" Go.<|turn|>")
+    traces["prompt_ids"] = [before + problem + after]
+    shard = trace_states(subject, traces, [1, 3], ["so", "wait"], False, [3])
+    plain = plain_states(subject.network, traces.prompt_ids[0] + traces.trace_ids[0])[3]
+    own, trace = plain[1 : 1 + len(problem)], plain[len(traces.prompt_ids[0]) :]
+    expected = {
+        "prompt": own.mean(0),
+        "trace": trace.mean(0),
+        "mean": np.vstack([own, trace]).mean(0),
+        "quarter_4": np.array_split(trace, 4)[3].mean(0),
+        "sum_so": trace[np.isin(traces.trace_ids[0], encode(" So"))].sum(0),
+    }
+    for pool, state in expected.items():
+        assert relative(shard.arrays[f"{pool}/3"][0], state) < 1e-4, pool
+    [row] = shard.tables["rows"].itertuples()
+    assert (row.count_so, row.count_wait, row.stop) == (2, 1, "end")
+    assert "sum_so/1" not in shard.arrays and "trace/1" in shard.arrays
 
 
 def test_a_trace_of_32000_tokens_is_read_without_logits(tmp_path):

@@ -17,8 +17,7 @@ STATISTICS = (
 
 def correlation(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Spearman's rho along the last axis, and 0 if either side is constant."""
-    u, v = (rankdata(a, axis=-1) - (a.shape[-1] + 1) / 2 for a in (x, y))
-    return (u * v).sum(-1) / np.sqrt((u * u).sum(-1) * (v * v).sum(-1) + 1e-300)
+    return pearson(rankdata(x, axis=-1), rankdata(y, axis=-1))
 
 
 def _left_out_skill(models: list[np.ndarray]) -> float:
@@ -67,3 +66,10 @@ def across_models(link: pd.DataFrame) -> pd.DataFrame:
             | {"enough": len(models) >= MIN_MODELS}
         )
     return pd.DataFrame(rows)
+
+
+def pearson(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Give Pearson's r along the last axis, and 0 if either side is constant."""
+    u = x - x.mean(-1, keepdims=True)
+    v = y - y.mean(-1, keepdims=True)
+    return (u * v).sum(-1) / np.sqrt((u * u).sum(-1) * (v * v).sum(-1) + 1e-300)

@@ -4,13 +4,16 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import ArrayLike
+from scipy.stats import t as student
 from torch import Tensor
 
 from helpers.analysis.link import STATISTICS
 from helpers.errors import StudyError
 from helpers.probes.arrays import as_array
+from helpers.probes.intervals import Interval
 
 TINY = 1e-300
+JACKKNIFE_PARTS = 10
 
 
 def _spread(weights: Tensor) -> tuple[Tensor, Tensor]:
@@ -87,3 +90,28 @@ def layer_statistics(states: ArrayLike) -> pd.DataFrame:
 def statistics_of(states: np.ndarray) -> dict[str, float]:
     """Give the statistics of one layer's pooled states (n, hidden)."""
     return layer_statistics(states[None]).drop(columns="layer").iloc[0].to_dict()
+
+
+def statistic_ratios(
+    before: np.ndarray, after: np.ndarray, groups: np.ndarray
+) -> dict[str, Interval]:
+    """Give each of the STATISTICS of `after` over that of `before`, on the same rows.
+
+    The interval is a jackknife of the ratio's logarithm, leaving out whole groups.
+    """
+
+    def log_ratios(rows: np.ndarray) -> np.ndarray:
+        old, new = (torch.tensor(x[rows], dtype=torch.float64) for x in (before, after))
+        return (
+            (measures(new).clamp(min=TINY) / measures(old).clamp(min=TINY))
+            .log()
+            .numpy()
+        )
+
+    count = min(JACKKNIFE_PARTS, groups.max() + 1)
+    part = np.random.default_rng(0).permutation(groups.max() + 1)[groups] % count
+    whole = log_ratios(part >= 0)
+    left_out = np.array([log_ratios(part != k) for k in range(count)])
+    half = student.ppf(0.975, count - 1) * np.sqrt((count - 1) * left_out.var(0))
+    ends = np.exp([whole, whole - half, whole + half]).T
+    return {name: Interval(*own) for name, own in zip(STATISTICS, ends, strict=True)}

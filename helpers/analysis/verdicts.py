@@ -1,4 +1,4 @@
-"""Turns the rules of `params/verdicts.yaml` and the evidence tables into verdicts."""
+"""Turns a rule of `params/verdicts.yaml` and the evidence tables into a verdict."""
 
 import math
 
@@ -7,10 +7,46 @@ import pandas as pd
 from helpers.settings import Check, Claim
 
 MIN_SEEDS = 5
-EVIDENCE = ["measure", "detail", "estimate", "low", "high", "seeds", "converged"]
+EVIDENCE = [
+    "measure",
+    "detail",
+    "estimate",
+    "low",
+    "high",
+    "seeds",
+    "converged",
+    "ridge",
+    "detectable",
+    "untestable",
+]
+# The first of these outcomes that any check has decides the verdict.
+DECIDING = {"not testable": "not testable", "fails": "against"}
+
+
+def _less(row: dict, other: dict) -> dict:
+    """Subtract another model's measure, taking the two as independent.
+
+    Two models that read the same problems err together, so this errs on the wide side.
+    """
+    estimate = row["estimate"] - other["estimate"]
+    below = math.hypot(row["estimate"] - row["low"], other["high"] - other["estimate"])
+    above = math.hypot(row["high"] - row["estimate"], other["estimate"] - other["low"])
+    return {
+        **row,
+        "model": f"{row['model']} less {other['model']}",
+        "estimate": estimate,
+        "low": estimate - below,
+        "high": estimate + above,
+        "seeds": min(row["seeds"], other["seeds"]),
+        "converged": min(row["converged"], other["converged"]),
+        "ridge": row["ridge"] - other["ridge"],
+        "detectable": math.hypot(row["detectable"], other["detectable"]),
+    }
 
 
 def _outcome(check: Check, row: dict) -> str:
+    if row["untestable"]:
+        return "not testable"
     if row["seeds"] < MIN_SEEDS:
         return f"fewer than {MIN_SEEDS} seeds"
     if row["converged"] < check.converged:
@@ -22,43 +58,66 @@ def _outcome(check: Check, row: dict) -> str:
     return "fails" if row["high"] < floor or row["low"] > ceiling else "unclear"
 
 
-def _judge(checks: list[tuple[Check, str]], evidence: pd.DataFrame) -> dict[str, str]:
-    """Against if any check fails, and supported only if every one holds."""
-    rows, lacking = [], []
+def _checked(check: Check, model: str, evidence: pd.DataFrame) -> list[dict]:
+    """Give the rows of evidence for one check on one model, each with its outcome."""
+    measured = evidence[evidence.measure == check.measure]
+    rows = measured[measured.model == model].to_dict("records")
+    if check.less:
+        others = measured[measured.model == check.less].to_dict("records")
+        rows = [_less(a, b) for a in rows for b in others if a["detail"] == b["detail"]]
+    return [{**row, "check": check, "outcome": _outcome(check, row)} for row in rows]
+
+
+def _numbers(rows: list[dict]) -> str:
+    """Describe the first row that fails, or else the first that does not hold."""
+    row = min(
+        rows, key=lambda row: (row["outcome"] != "fails", row["outcome"] == "holds")
+    )
+    if row["untestable"]:
+        return ""
+    detail = f" ({row['detail']})" if row["detail"] else ""
+    text = (
+        f"{row['measure']}{detail} of {row['model']} is {row['estimate']:z.3f} "
+        f"[{row['low']:z.3f}, {row['high']:z.3f}]: {row['outcome']}"
+    )
+    if row["outcome"] != "holds" and pd.notna(row["detectable"]):
+        text += f"; an effect of {row['detectable']:.3f} was detectable"
+    if row["outcome"] != "holds" and pd.notna(row["ridge"]):
+        text += f"; ridge regression gives {row['ridge']:z.3f}"
+    held = sum(row["outcome"] == "holds" for row in rows)
+    return f"{text}; {held} of {len(rows)} checks hold"
+
+
+def _reason(claim: Claim, rows: list[dict]) -> str:
+    """Say in words why a claim is against or not testable."""
+    if untestable := [row["untestable"] for row in rows if row["untestable"]]:
+        return untestable[0]
+    sides = {(row["check"].control, row["outcome"]) for row in rows}
+    if claim.nowhere and sides == {(False, "fails"), (True, "holds")}:
+        return claim.nowhere
+    failed = [row["check"].otherwise for row in rows if row["outcome"] == "fails"]
+    return "; ".join(filter(None, dict.fromkeys(failed)))
+
+
+def _judge(
+    claim: Claim, checks: list[tuple[Check, str]], evidence: pd.DataFrame
+) -> dict[str, str]:
+    """A claim is against if any check fails, and supported only if every one holds."""
+    rows = []
+    lacking = []
     for check, model in checks:
-        found = evidence[
-            (evidence.model == model) & (evidence.measure == check.measure)
+        rows += _checked(check, model, evidence)
+        measured = set(evidence.model[evidence.measure == check.measure])
+        lacking += [
+            name for name in (model, check.less) if name and name not in measured
         ]
-        rows += [r | {"outcome": _outcome(check, r)} for r in found.to_dict("records")]
-        lacking += [model] * found.empty
     outcomes = {row["outcome"] for row in rows}
-    if not rows:
-        verdict = "not run"
-    elif "fails" in outcomes:
-        verdict = "against"
-    else:
-        verdict = (
-            "supported" if outcomes == {"holds"} and not lacking else "inconclusive"
-        )
-    # The numbers shown are those of the first check with the deciding outcome.
-    rows.sort(key=lambda row: (row["outcome"] != "fails", row["outcome"] == "holds"))
-    numbers = ""
-    if rows:
-        first = rows[0]
-        detail = (
-            f" ({first['detail']})"
-            if pd.notna(first["detail"]) and first["detail"]
-            else ""
-        )
-        held = sum(row["outcome"] == "holds" for row in rows)
-        numbers = (
-            f"{first['measure']}{detail} of {first['model']} is "
-            f"{first['estimate']:z.3f} [{first['low']:z.3f}, {first['high']:z.3f}]: "
-            f"{first['outcome']}; {held} of {len(rows)} checks hold"
-        )
+    verdict = "supported" if outcomes == {"holds"} and not lacking else "inconclusive"
+    verdict = next((DECIDING[key] for key in DECIDING if key in outcomes), verdict)
     return {
-        "verdict": verdict,
-        "numbers": numbers,
+        "verdict": verdict if rows else "not run",
+        "reason": _reason(claim, rows),
+        "numbers": _numbers(rows) if rows else "",
         "lacking": ", ".join(dict.fromkeys(lacking)),
     }
 
@@ -68,8 +127,9 @@ def _alone(
 ) -> dict[str, str]:
     """One model can refute a claim about a contrast, but shows only one side of it."""
     contrast = any(check.control for check in claim.checks)
-    checks = [c for c in claim.checks if c.control == (contrast and not reasons)]
-    found = _judge([(check, model) for check in checks], evidence)
+    is_control = contrast and not reasons
+    checks = [(check, model) for check in claim.checks if check.control == is_control]
+    found = _judge(claim, checks, evidence)
     if contrast and found["verdict"] == "supported":
         found["verdict"] = "inconclusive"
     return found
@@ -80,16 +140,21 @@ def verdicts(
 ) -> dict[str, dict[str, str]]:
     """Judge a claim on the models that it names (`plan`), and on each other alone.
 
+    A claim that subtracts one model from another says nothing of a model alone.
+
     Args:
         claim: The rule.
         evidence: `model` and the EVIDENCE columns.
         reasons: Whether each model that has results is a reasoning model.
     """
     evidence = evidence.reindex(columns=["model", *EVIDENCE])
+    for name in "detail", "untestable":
+        evidence[name] = evidence[name].astype(object).fillna("")
     planned = [(check, model) for check in claim.checks for model in check.models]
-    found = {"plan": _judge(planned, evidence)}
-    named = {model for _, model in planned}
-    for model in reasons:
-        if model not in named:
-            found[model] = _alone(claim, model, reasons[model], evidence)
+    found = {"plan": _judge(claim, planned, evidence)}
+    if not any(check.less for check in claim.checks):
+        named = {model for _, model in planned}
+        for model in reasons:
+            if model not in named:
+                found[model] = _alone(claim, model, reasons[model], evidence)
     return found

@@ -17,6 +17,21 @@ def word_counts(texts: list[str]) -> np.ndarray:
     return counter.fit_transform(texts).toarray()
 
 
+def word_features(texts: list[str]) -> np.ndarray:
+    """Give each word's count and its share, since a mean over tokens sees shares."""
+    counts = word_counts(texts)
+    return np.hstack([counts, counts / counts.sum(1, keepdims=True).clip(1)])
+
+
+def text_baselines(view: View) -> dict[str, np.ndarray]:
+    """Give the length and the words of all that the model read, trace included."""
+    words = word_features([problem.prompt for problem in view.problems])
+    if view.job.traces:
+        words = np.hstack([words, word_features([f"{t} ." for t in view.traces])])
+    lengths = view.rows.filter(["prompt_tokens", "trace_tokens"]).to_numpy()
+    return {"length": lengths, "bag of words": words}
+
+
 def shuffled(view: View, states: np.ndarray) -> np.ndarray:
     """Deal the rows out afresh, within graphs if there are any."""
     keys = np.random.default_rng(0).random(len(states))

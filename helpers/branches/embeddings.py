@@ -11,7 +11,7 @@ def flat_and_disc(view: View) -> tuple[dict[str, np.ndarray], np.ndarray]:
     probe = view.run.probe
     points = {}
     for name in "euclidean", "poincare":
-        points[name], held_out = embed(
+        embedding = embed(
             view.states(view.run.final),
             view.target,
             name,
@@ -20,6 +20,7 @@ def flat_and_disc(view: View) -> tuple[dict[str, np.ndarray], np.ndarray]:
             folds=probe.folds,
             max_steps=probe.max_steps,
         )
-    radius = np.linalg.norm(points["poincare"], axis=1, keepdims=True).clip(1e-12)
-    points["poincare"] *= np.tanh(probe.curvature**0.5 * radius / 2) / radius
-    return points, held_out
+        points[name] = embedding.z
+    radius = np.linalg.norm(embedding.z, axis=1, keepdims=True).clip(1e-12)
+    points["poincare"] *= np.tanh(embedding.curvature**0.5 * radius / 2) / radius
+    return points, embedding.held_out

@@ -1,41 +1,46 @@
 """Describes what a model wrote for one task."""
 
-import pandas as pd
+from scipy.stats import binomtest
 
 from helpers.branches.views import View
-from helpers.models.text import after_thinking
+from helpers.models.replies import chance, shares
 from helpers.passes.base import Job
+from helpers.probes.intervals import Interval
+from helpers.results.evidence import Unmeasured
 from helpers.run import Run
-from helpers.tasks.answers import grade
 
 THINK = ("closed", "empty", "cut_off", "no_opener")
 
 
 def trace_summary(run: Run, task: str) -> dict:
-    """Counts and shares that describe one task's traces."""
+    """Give the counts and shares that describe one task's traces."""
     entry = run.stored(Job("traces", task))
-    rows = View(run, Job("replay", task)).rows
     traces = entry.table()
-    ran = traces[traces.stop != "too_long"]
-    # Judged afresh, so that a better answer check needs no new traces.
-    answers = {problem.id: problem.answer for problem in run.selection(task).depth}
-    grades = [
-        grade(after_thinking(row.text, row.think), answers[row.id], row.stop == "end")
-        for row in ran.itertuples()
-        if answers[row.id] is not None
-    ]
+    problems = run.selection(task).depth
+    rows = View(run, Job("replay", task)).rows
+    think = traces.think[traces.id.isin(rows.id)]
     return {
         "task": task,
         "engine": entry.spec["engine"],
         "precision": entry.spec["precision"],
         "problems": len(traces),
-        "too_long": len(traces) - len(ran),
-        "accuracy": pd.Series([g is True for g in grades], dtype=float).mean(),
-        "wrong": pd.Series([g is False for g in grades], dtype=float).mean(),
-        "unread": pd.Series([g is None for g in grades], dtype=float).mean(),
-        "truncated": (ran.stop == "length").mean(),
-        "mean_tokens": rows.trace_tokens.mean(),
+        "too_long": (traces.stop == "too_long").sum(),
+        "refused": (traces.stop == "refused").sum(),
+        "chance": chance(problems),
+        **shares(traces, problems),
         "marker_share": rows.markers.sum() / max(1, rows.trace_tokens.sum()),
-        "no_marker": int((rows.markers == 0).sum()),
-        **{f"think_{status}": int((ran.think == status).sum()) for status in THINK},
+        "no_marker": (rows.markers == 0).sum(),
+        **{f"think_{status}": (think == status).sum() for status in THINK},
     }
+
+
+def above_chance(view: View) -> Interval | Unmeasured:
+    """Give accuracy less that of the commonest answer, with Wilson's interval."""
+    answered = [problem.answer is not None for problem in view.problems]
+    if not any(answered):
+        return Unmeasured("the task has no answers")
+    right = view.rows.correct[answered].fillna(False)
+    test = binomtest(int(right.sum()), len(right))
+    low, high = test.proportion_ci(method="wilson")
+    guess = chance(view.problems)
+    return Interval(test.statistic - guess, low - guess, high - guess)

@@ -9,17 +9,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from helpers.analysis.questions import estimate
 from helpers.errors import StudyError
 from helpers.passes.base import Job
 from helpers.probes.intervals import Estimate
-from helpers.probes.targets import Target, depth_target, graph_target, groups_needed
+from helpers.probes.proofs import proof_target
+from helpers.probes.targets import Target, depth_target, groups_needed
 from helpers.run import Run
 from helpers.store import Entry
-from helpers.tasks.graphs import distances
+from helpers.tasks.graphs import digraph
 from helpers.tasks.problem import Problem, groups_of
 
-MEANS = ["distortion", "stress", "tie_ceiling", "converged", "saturated"]
-GRAPH_MEANS = ["within_spearman", "edge_recovery", "depth_order"]
+MEANS = ["distortion", "stress", "tie_ceiling", "converged", "saturated", "ridge"]
+GRAPH_MEANS = ["structure", "within_spearman", "edge_recovery", "depth_order"]
 
 
 def can_probe(run: Run, problems: list[Problem]) -> bool:
@@ -66,8 +68,8 @@ class View:
         if not self.job.model_pass.reads_graphs:
             return depths(self.problems)
         kind = self.run.config.tasks[self.job.task].distance
-        matrices = [distances(problem, kind) for problem in self.problems]
-        return graph_target(matrices, groups_of(self.problems))
+        graphs = [digraph(problem) for problem in self.problems]
+        return proof_target(graphs, groups_of(self.problems), kind)
 
     def states(self, layer: int | str, pool: str | None = None) -> np.ndarray:
         """One layer, or `norm` for the last after the final norm (rows, hidden)."""
@@ -77,30 +79,69 @@ class View:
         """Probes of this target on any representation of these rows."""
         return self.run.fits(states, self.target, self.entry, **options)
 
-    def subset(self, chosen: np.ndarray) -> Target | None:
-        """Give the depth target of some rows, or None if they are too few to probe."""
+    def has(self, pool: str) -> np.ndarray:
+        """Say which rows have a state under a pool."""
+        return self.rows[f"has_{pool}"].to_numpy()
+
+    @cached_property
+    def traces(self) -> list[str]:
+        """The text that the model wrote for each of `problems`."""
+        texts = (
+            self.run.stored(Job("traces", self.job.task)).table().set_index("id").text
+        )
+        return texts[self.rows.id].tolist()
+
+    def marker_states(
+        self, layer: int, words: list[str]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Pool any of the marker words, at one of the model's few layers.
+
+        Returns:
+            Which rows have one of the words, and the mean state of each such row.
+        """
+        counts = self.rows[[f"count_{word}" for word in words]].sum(axis=1).to_numpy()
+        sums = np.zeros((len(counts), self.run.model.shape.hidden), np.float32)
+        for word in words:
+            sums[self.has(f"sum_{word}")] += self.states(layer, f"sum_{word}")
+        return counts > 0, sums[counts > 0] / counts[counts > 0, None]
+
+    def subset(self, chosen: np.ndarray) -> "Subset | None":
+        """Give some of the problems, or None if they are too few to probe for depth."""
         problems = list(compress(self.problems, chosen))
-        varies = len({problem.depth for problem in problems}) > 1
-        return depths(problems) if varies and can_probe(self.run, problems) else None
+        if len({problem.depth for problem in problems}) < 2:
+            return None
+        if not can_probe(self.run, problems):
+            return None
+        return Subset(self, np.asarray(chosen), depths(problems))
 
     def changed(self, **changes: Any) -> "View":
         """Return the view of a related job, such as `untrained=True`."""
         return View(self.run, replace(self.job, **changes))
 
 
+@dataclass
+class Subset:
+    """Some rows of a view, such as the traces that have a marker."""
+
+    view: View
+    chosen: np.ndarray
+    target: Target
+
+    def states(self, layer: int | str, pool: str | None = None) -> np.ndarray:
+        """Give one layer under a pool that all these rows have (rows, hidden)."""
+        present = self.view.has(pool or self.view.run.study.pool)
+        if (self.chosen & ~present).any():
+            raise StudyError(f"Some of these traces have no state under {pool}.")
+        return self.view.states(layer, pool)[self.chosen[present]]
+
+    def fits(self, states: np.ndarray, **options: Any) -> pd.DataFrame:
+        """Fit probes of depth on any representation of these rows."""
+        return self.view.run.fits(states, self.target, self.view.entry, **options)
+
+
 def main_view(run: Run) -> View:
     """The traces of the main task."""
     return View(run, Job("replay", run.study.task))
-
-
-def estimate(fits: pd.DataFrame, geometry: str) -> Estimate:
-    """One geometry's held-out Spearman."""
-    return Estimate.of(fits[fits.geometry == geometry])
-
-
-def gap(fits: pd.DataFrame, flat: str = "euclidean") -> Estimate:
-    """The Poincaré probe's paired lead over a flat one."""
-    return estimate(fits, "poincare") - estimate(fits, flat)
 
 
 def columns(value: Estimate, name: str) -> dict[str, float]:

@@ -10,8 +10,12 @@ from helpers.probes.engine import PENALTIES
 from helpers.probes.sweep import sweep
 from helpers.probes.targets import Target
 from helpers.probes.workshop import Recipe, workshop_fits
+from helpers.results import provenance
 from helpers.settings import Config
 from helpers.store import Entry, Shard
+
+# Raise one whenever its fits change. tests/test_versions.py fails until you do.
+VERSIONS = {"matched": 3, "workshop": 3}
 
 
 def _content(*arrays: np.ndarray | None) -> str:
@@ -46,15 +50,24 @@ def stored_fits(
     options.update(grid)
     spec = {
         **options,
-        "version": 2,
+        "version": VERSIONS["workshop" if recipe else "matched"],
         "recipe": asdict(recipe) if recipe else None,
         "source": source.name if source else None,
-        "input": _content(states, target.values, target.groups, target.graphs),
+        "input": _content(
+            states, target.values, target.groups, target.graphs, target.ranks
+        ),
     }
 
     def make(_: int) -> Shard:
         if recipe:
-            return Shard({"rows": workshop_fits(states, target, recipe, **options)})
-        return Shard({"rows": sweep(states, target, **options)})
+            rows = workshop_fits(states, target, recipe, **options)
+        else:
+            rows = sweep(states, target, **options)
+        notes = {
+            "commit": provenance.commit(),
+            "versions": provenance.versions(),
+            "hardware": provenance.hardware(),
+        }
+        return Shard({"rows": rows}, notes=notes)
 
     return Entry.at(config.store, "fits", spec).fill(make)

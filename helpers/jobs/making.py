@@ -46,6 +46,7 @@ class Maker:
             job.precision or settings.precision,
             job.untrained,
             fluent=settings.trained and not job.untrained,
+            rope_base=settings.rope_base,
             batch_tokens=machine.batch_tokens,
             batch_traces=machine.batch_traces,
         )

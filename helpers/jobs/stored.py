@@ -42,6 +42,8 @@ class Stored:
         spec.update(model_pass.key(model, job))
         if model_pass.version > 1:  # a stored key with no version is of version 1
             spec["version"] = model_pass.version
+        if model.settings.rope_base:
+            spec["rope_base"] = model.settings.rope_base
         if job.traces:
             traces = self.entry(job.traces)
             if traces is None or traces.missing():

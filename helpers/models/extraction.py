@@ -20,6 +20,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from helpers.errors import StudyError
 from helpers.models.hooks import Network, Site, hooked
+from helpers.models.replies import NO_TRACE
 
 if TYPE_CHECKING:
     from helpers.models.loading import Subject
@@ -55,7 +56,7 @@ def replayed(traces: pd.DataFrame) -> list[Text]:
     """Give the stored ids of each trace whose prompt fitted the context."""
     return [
         Text(row["id"], [*row["prompt_ids"], *row["trace_ids"]])
-        for row in traces[traces.stop != "too_long"].to_dict("records")
+        for row in traces[~traces.stop.isin(NO_TRACE)].to_dict("records")
     ]
 
 

@@ -89,6 +89,7 @@ class Subject:
         precision: Of the weights.
         untrained: Replace the weights with seeded random ones, as a control.
         fluent: Stop unless the loss on a fixed sentence is that of a trained model.
+        rope_base: A rotary base to use in place of the checkpoint's.
         batch_tokens: The most tokens in one forward pass, unless one text has more.
         batch_traces: The most traces generated at once.
     """
@@ -98,6 +99,7 @@ class Subject:
     precision: Precision = "float32"
     untrained: bool = False
     fluent: bool = False
+    rope_base: float | None = None
     batch_tokens: int = field(default=2048, compare=False)  # shrinks if memory runs out
     batch_traces: int = 64
 
@@ -120,6 +122,10 @@ class Subject:
         checks.refuse_adapter(self.source, self.revision)
         config = self._load(AutoConfig)
         architecture(config.model_type, self.source)
+        if self.rope_base:
+            if "rope_theta" not in (getattr(config, "rope_parameters", None) or {}):
+                raise StudyError(f"{self.source} has no single rotary base to replace.")
+            config.rope_parameters["rope_theta"] = self.rope_base
         return config
 
     @property

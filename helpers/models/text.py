@@ -1,10 +1,13 @@
 """Prompts as token ids, and what a trace says: its think span and its markers."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+
+from helpers.errors import StudyError
 
 OPEN, CLOSE = "<think>", "</think>"
 ANSWER_CUE = "\nAnswer:"
@@ -76,19 +79,45 @@ def after_thinking(reply: str, span: str) -> str:
     return "" if span == "cut_off" else reply.rpartition(CLOSE)[2]
 
 
-def marker_mask(tokenizer: Any, ids: Sequence[int], markers: list[str]) -> np.ndarray:
-    """Which tokens are part of a whole marker word (tokens,)."""
+def problem_span(tokenizer: Any, ids: Sequence[int], problem: str) -> range:
+    """Find the fewest tokens of a templated prompt that spell the problem itself."""
+    wanted = tokenizer.decode(continuation_ids(tokenizer, problem)).strip()
+
+    def spells(start: int, end: int) -> bool:
+        return wanted in tokenizer.decode(ids[start:end])
+
+    ends = range(len(ids) + 1)
+    if not spells(0, len(ids)):
+        raise StudyError(f"The stored prompt does not contain {problem[:60]!r}.")
+    end = bisect_left(ends, True, key=lambda end: spells(0, end))
+    start = bisect_left(ends, True, key=lambda start: not spells(start, end)) - 1
+    return range(start, end)
+
+
+def marker_pattern(markers: list[str]) -> re.Pattern:
+    """Match any whole marker word, in the group of the same number."""
+    words = "|".join(f"({re.escape(word)})" for word in markers)
+    letter = r"[\w\ufffd-]"  # U+FFFD is part of a character split over tokens
+    return re.compile(rf"(?<!{letter})(?:{words})(?!{letter})", re.IGNORECASE)
+
+
+def marker_numbers(
+    tokenizer: Any, ids: Sequence[int], markers: list[str]
+) -> np.ndarray:
+    """Give the number of the marker that each token is part of, or -1 (tokens,)."""
     # Decoded after another token, since some tokenizers drop a leading space.
     lead = continuation_ids(tokenizer, ".")
     skip = len(tokenizer.decode(lead))
     piece = {token: tokenizer.decode([*lead, token])[skip:] for token in set(ids)}
     pieces = [piece[token] for token in ids]
     ends = np.cumsum([len(text) for text in pieces])
-    words = "|".join(map(re.escape, markers))
-    letter = r"[\w\ufffd-]"  # U+FFFD is part of a character split over tokens
-    mask = np.zeros(len(ids), bool)
-    pattern = rf"(?<!{letter})(?:{words})(?!{letter})"
-    for word in re.finditer(pattern, "".join(pieces), re.IGNORECASE):
+    numbers = np.full(len(ids), -1)
+    for word in marker_pattern(markers).finditer("".join(pieces)):
         first, last = np.searchsorted(ends, [word.start(), word.end() - 1], "right")
-        mask[first : last + 1] = True
-    return mask
+        numbers[first : last + 1] = (word.lastindex or 0) - 1
+    return numbers
+
+
+def marker_mask(tokenizer: Any, ids: Sequence[int], markers: list[str]) -> np.ndarray:
+    """Say which tokens are part of a whole marker word (tokens,)."""
+    return marker_numbers(tokenizer, ids, markers) >= 0

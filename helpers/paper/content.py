@@ -11,7 +11,9 @@ from helpers.config import load_config
 from helpers.paper.cells import NotRun
 from helpers.paper.markdown import listed, number, text
 from helpers.paper.report import OVERRIDES
+from helpers.project import TEMPLATE
 from helpers.results.tables import Results
+from helpers.results.verify import require_current
 from helpers.settings import Config
 
 SMALL = 1e9  # parameters
@@ -66,6 +68,21 @@ class Paper:
         models = list(table.model.unique())
         lead = self.config.lead_model
         return table[table.model == (lead if lead in models else models[-1])]
+
+    def read_aside(self, study: str, name: str) -> pd.DataFrame:
+        """Read a table of a study that is shown by itself, and judges no claim."""
+        folder = self.config.root / "results" / study
+        require_current(self.config, folder)
+        if (table := Results([folder]).table(name)).empty:
+            raise NotRun
+        return table
+
+    def calibration(self, name: str) -> pd.DataFrame:
+        """Read a table of made-up worlds, which a script in `benchmarks/` wrote."""
+        path = TEMPLATE / "data" / "calibration" / f"{name}.csv"
+        if not path.exists():
+            raise NotRun
+        return pd.read_csv(path, dtype={"rule": str})
 
     def span(
         self, table: str, column: str, rows: str, digits: int = 2, models: bool = True
@@ -133,6 +150,10 @@ class Paper:
             claim = self.config.verdicts[name]
             plan = self.verdicts.set_index(["claim", "scope"]).loc[name, "plan"]
             said = f"> *{text(claim.text)}* On the planned models: **{plan.verdict}**."
+            if plan.reason:
+                said += f" Reason: {text(plan.reason)}."
+            if plan.unable:
+                said += f" Not shown to do the task: {text(plan.unable)}."
             if plan.numbers:
                 said += f" Deciding number: {text(plan.numbers)}."
             if plan.lacking:

@@ -15,8 +15,7 @@ from helpers.errors import StudyError
 from helpers.files import write_atomically
 from helpers.paper.content import paper_config
 from helpers.paper.report import OVERRIDES, run_report
-from helpers.results.tables import ALL_MODELS
-from helpers.results.verify import check_tables
+from helpers.results.verify import require_current
 from helpers.settings import Config
 
 
@@ -31,14 +30,7 @@ def _check(config: Config) -> None:
     if config.rehearse:
         raise StudyError("A rehearsal has random weights, and cannot go in the paper.")
     for study in config.shown:
-        for status, path, why in check_tables(config, study):
-            gathered = path.parent.name == ALL_MODELS or path.suffix == ".png"
-            if status in ("changed", "missing", "stale") and not gathered:
-                state = f"{status} ({why})" if why else status
-                raise StudyError(
-                    f"{path} is {state}. Run study={study.name} again, or remove "
-                    "that folder."
-                )
+        require_current(config, study)
 
 
 def prepare() -> None:

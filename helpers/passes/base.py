@@ -149,8 +149,9 @@ class Pass(ABC):
         return True
 
     def layers(self, model: ConfiguredModel, job: Job) -> list[int]:
-        """List the layers to read: all for a main task, and a few for the others."""
-        if job.task in model.config.study.main_tasks and not self.reads_graphs:
+        """List the layers to read: all for a main task, and otherwise a few."""
+        is_main = job.task in model.config.study.main_tasks and not self.reads_graphs
+        if is_main and not job.untrained:
             return model.layers
         return model.few_layers
 

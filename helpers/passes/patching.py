@@ -16,7 +16,7 @@ from helpers.passes.base import Batch, Job, Pass
 from helpers.passes.lens import logits
 from helpers.settings import Study
 from helpers.store import Shard
-from helpers.tasks.chains import donor
+from helpers.tasks.chains import EQUAL_LENGTH, donor
 from helpers.tasks.problem import Problem
 from helpers.tasks.selection import Selection
 
@@ -106,7 +106,7 @@ class Patching(Pass):
 
     def check(self, model: ConfiguredModel, job: Job) -> None:
         task = model.config.tasks[job.task]
-        if task.reader != "chains" or task.form != "matched":
+        if task.reader != "chains" or task.form not in EQUAL_LENGTH:
             raise StudyError("Patching needs matched chains as study.matched_task.")
 
     def layers(self, model: ConfiguredModel, job: Job) -> list[int]:

@@ -31,7 +31,9 @@ def prompt_states(
     tokens = [Tokens(len(text.ids) - cue, cue=cue, name=text.name) for text in texts]
     pooler = Pooler(pools_of("prompts"), tokens)
     names = named_layers(layers)
-    states = read(subject, texts, list(names), lambda _, k, x: pooler.states(k, x))
+    states = read(
+        subject, texts, list(names), lambda site, k, x: pooler.states(names[site], k, x)
+    )
     arrays = pooler.arrays({name: states[site] for site, name in names.items()})
 
     rows = pd.DataFrame({"id": [problem.id for problem in problems], "kept": kept})
@@ -48,7 +50,7 @@ class Prompts(Pass):
     version = 2
 
     def key(self, model: ConfiguredModel, job: Job) -> dict[str, Any]:
-        return {"layers": self.layers(model, job), "pools": pools_of("prompts")}
+        return {"layers": self.layers(model, job), "pools": list(pools_of("prompts"))}
 
     def arrays(self, model: ConfiguredModel, job: Job) -> int:
         return len(pools_of("prompts")) * len(named_layers(self.layers(model, job)))

@@ -1,6 +1,7 @@
 """Pooled states of each prompt and its trace, replayed from their stored ids."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from helpers.analysis.tokens import TokenStatistics
 from helpers.models.configured import ConfiguredModel
 from helpers.models.extraction import read, replayed
 from helpers.models.hooks import Site, named_layers
-from helpers.models.pools import Pooler, Tokens, pools_of
-from helpers.models.text import marker_mask
+from helpers.models.pools import Pooler, Tokens, marker_pool, pools_of
+from helpers.models.replies import NO_TRACE, graded
+from helpers.models.text import marker_numbers, problem_span
 from helpers.passes.base import Batch, Job, Pass
 from helpers.store import Shard
 
@@ -20,15 +22,43 @@ if TYPE_CHECKING:
     from helpers.models.loading import Subject
 
 
-def _tokens(subject: "Subject", trace: dict, markers: list[str]) -> Tokens:
+def _tokens(tokenizer: Any, trace: dict, markers: list[str]) -> Tokens:
     prompt = len(trace["prompt_ids"])
-    is_marker = marker_mask(subject.tokenizer, trace["trace_ids"], markers)
+    own = problem_span(tokenizer, trace["prompt_ids"], trace["problem"])
+    special = np.isin(trace["trace_ids"], list(tokenizer.added_tokens_decoder))
+    numbers = marker_numbers(tokenizer, trace["trace_ids"], markers)
     return Tokens(
         prompt=prompt,
         trace=len(trace["trace_ids"]),
-        markers=prompt + np.flatnonzero(is_marker),
+        template=[
+            *range(own.start),
+            *range(own.stop, prompt),
+            *(prompt + np.flatnonzero(special)),
+        ],
+        words={
+            word: prompt + np.flatnonzero(numbers == k)
+            for k, word in enumerate(markers)
+        },
         name=trace["id"],
     )
+
+
+def _rows(traces: pd.DataFrame, pooler: Pooler, markers: list[str]) -> pd.DataFrame:
+    kept = ~traces.stop.isin(NO_TRACE)
+    rows = traces[["id", "stop", "correct"]].assign(kept=kept)
+    rows["prompt_tokens"] = traces.prompt_ids.map(len)
+    rows["trace_tokens"] = traces.trace_ids.map(len)
+    for name in pooler.pools:
+        rows[f"has_{name}"] = False
+        rows.loc[kept, f"has_{name}"] = pooler.present(name)
+    counted = {"markers": "thinking"}
+    counted.update({f"count_{word}": f"sum_{word}" for word in markers})
+    for column, name in counted.items():
+        rows[column] = 0
+        rows.loc[kept, column] = np.array(
+            [len(own) for own in pooler.positions[name]], int
+        )
+    return rows
 
 
 def trace_states(
@@ -37,35 +67,30 @@ def trace_states(
     layers: list[int],
     markers: list[str],
     token_statistics: bool = False,
+    few_layers: Sequence[int] = (),
 ) -> Shard:
-    """Pool each trace whose prompt fitted the model's context.
+    """Pool each trace. `traces` also has each `problem`'s own text.
 
-    The table `rows` has a row for every trace. Its column `has_<pool>` says which
-    traces have a row in that pool's arrays.
+    The table `rows` has a row for every trace, with why it stopped and whether it is
+    `correct`. `has_<pool>` says which traces have a row in that pool's arrays, and
+    `count_<word>` how many tokens went into `sum_<word>`.
     """
-    kept = traces.stop != "too_long"
     texts = replayed(traces)
-    tokens = [_tokens(subject, row, markers) for row in traces[kept].to_dict("records")]
-    pooler = Pooler(pools_of("replay"), tokens)
+    written = traces[~traces.stop.isin(NO_TRACE)].to_dict("records")
+    tokens = [_tokens(subject.tokenizer, trace, markers) for trace in written]
+    sums = {f"sum_{word}": marker_pool(word) for word in markers}
+    pooler = Pooler(pools_of("replay") | sums, tokens, few_layers)
     names = named_layers(layers)
     tallies = defaultdict[str, TokenStatistics](TokenStatistics)
 
     def reduce(site: Site, index: int, x: Tensor) -> Tensor:
         if token_statistics:
             tallies[names[site]].add(index, x)
-        return pooler.states(index, x)
+        return pooler.states(names[site], index, x)
 
     states = read(subject, texts, list(names), reduce)
     arrays = pooler.arrays({name: states[site] for site, name in names.items()})
-
-    rows = pd.DataFrame({"id": traces.id, "kept": kept, "markers": 0})
-    rows["prompt_tokens"] = traces.prompt_ids.map(len)
-    rows["trace_tokens"] = traces.trace_ids.map(len)
-    rows.loc[kept, "markers"] = np.array([len(each.markers) for each in tokens], int)
-    for name in pooler.positions:
-        rows[f"has_{name}"] = False
-        rows.loc[kept, f"has_{name}"] = pooler.present(name)
-    tables = {"rows": rows}
+    tables = {"rows": _rows(traces, pooler, markers)}
     if tallies:
         tables["tokens"] = pd.concat(
             tally.table().assign(layer=name) for name, tally in tallies.items()
@@ -76,23 +101,32 @@ def trace_states(
 class Replay(Pass):
     """Stores every pool of the prompt and trace at each layer."""
 
+    version = 2
     reads_traces = True
 
     def key(self, model: ConfiguredModel, job: Job) -> dict[str, Any]:
         return {
             "layers": self.layers(model, job),
-            "pools": pools_of("replay"),
-            "markers": model.config.markers,
+            "few_layers": [] if job.untrained or job.precision else model.few_layers,
+            "pools": list(pools_of("replay")),
+            "markers": list(dict.fromkeys(model.config.markers)),
             "token_statistics": job == Job("replay", model.config.study.task),
         }
 
     def arrays(self, model: ConfiguredModel, job: Job) -> int:
-        return len(pools_of("replay")) * len(named_layers(self.layers(model, job)))
+        key = self.key(model, job)
+        rare = sum(each.few_layers for each in pools_of("replay").values())
+        everywhere = (len(key["pools"]) - rare) * len(named_layers(key["layers"]))
+        return everywhere + (rare + len(key["markers"])) * len(key["few_layers"])
 
     def make(self, subject: "Subject", spec: dict[str, Any], batch: Batch) -> Shard:
+        traces = batch.traces.assign(
+            problem=[problem.prompt for problem in batch.problems],
+            correct=graded(batch.traces, batch.problems),
+        )
         tally = spec["token_statistics"] and batch.index == 0
         return trace_states(
-            subject, batch.traces, spec["layers"], spec["markers"], tally
+            subject, traces, spec["layers"], spec["markers"], tally, spec["few_layers"]
         )
 
 

@@ -1,5 +1,7 @@
 """The front end that every matched probe shares."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
@@ -9,6 +11,7 @@ from helpers.errors import StudyError
 from helpers.probes.arrays import as_array
 
 MAX_RANK = 1024
+SPARE_FLOOR = 1e-3  # a row's squared length is about 1
 
 
 def default_device() -> str:
@@ -41,20 +44,34 @@ def conditioned(states: np.ndarray, device: str) -> Tensor:
     return torch.as_tensor(shifted, dtype=torch.float32, device=device)
 
 
-def principal_scores(x: Tensor, fit: np.ndarray) -> tuple[Tensor, Tensor]:
-    """Standardise on the `fit` rows and rotate into their principal axes.
+@dataclass(frozen=True)
+class Features:
+    """Every row's coordinates for one fold, on a scale where the total variance is 1.
+
+    Attributes:
+        scores: On the principal axes of the fit rows (rows, rank).
+        variance: That of the fit rows on each of those axes (rank,).
+        spare: On the further axes that only the validation rows span (rows, axes).
+    """
+
+    scores: Tensor
+    variance: Tensor
+    spare: Tensor
+
+
+def _axes(products: Tensor, floor: float | None = None) -> tuple[Tensor, Tensor]:
+    """Give the eigenvalues and eigenvectors that are more than float32 rounding."""
+    values, vectors = torch.linalg.eigh(products)
+    keep = values > (1e-6 * values[-1] if floor is None else floor)
+    return values[keep], vectors[:, keep]
+
+
+def principal_features(x: Tensor, fit: np.ndarray, validation: np.ndarray) -> Features:
+    """Standardise states (rows, hidden) on the `fit` rows, and rotate to their axes.
 
     A ridge-penalised linear map lies in the span of its training rows, so this loses
     nothing unless rows and features both outnumber MAX_RANK. Then the leading axes
     come from a randomised range finder, which keeps the cost linear in the rows.
-
-    Args:
-        x: States (rows, hidden).
-        fit: The rows that set the mean, scale and axes.
-
-    Returns:
-        Every row's coordinates (rows, rank) and each axis's variance (rank,), on a
-        scale where the total variance is 1.
     """
     train = x[fit]
     mean = train.mean(0)
@@ -62,14 +79,19 @@ def principal_scores(x: Tensor, fit: np.ndarray) -> tuple[Tensor, Tensor]:
     spread = (train - mean).square_().mean(0).sqrt()
     x = (x - mean).mul_(torch.where(varies, 1 / (spread * varies.sum().sqrt()), 0))
     if min(train.shape) > MAX_RANK:
-        train, seeded = x[fit], torch.Generator().manual_seed(0)
+        seeded = torch.Generator().manual_seed(0)
         mix = torch.randn(MAX_RANK, len(fit), generator=seeded).to(x.device)
-        x = x @ torch.linalg.qr((mix @ train).T).Q
+        x = x @ torch.linalg.qr((mix @ x[fit]).T).Q
     train = x[fit]
-    wide = train.shape[1] > len(train)
-    cross = x @ train.T if wide else train.T @ train
-    values, vectors = torch.linalg.eigh(cross[fit] if wide else cross)
-    keep = values > 1e-6 * values[-1]  # below this, float32 axes are rounding noise
-    values, vectors = values[keep], vectors[:, keep]
-    scores = cross @ (vectors / values.sqrt()) if wide else x @ vectors
-    return scores, values / len(fit)
+    if x.shape[1] <= len(fit):
+        values, vectors = _axes(train.T @ train)
+        return Features(x @ vectors, values / len(fit), x[:, :0])
+
+    # With more features than rows, work from the products between rows.
+    products = x @ train.T
+    values, vectors = _axes(products[fit])
+    scores = products @ (vectors / values.sqrt())
+    unexplained = x @ x[validation].T - scores @ scores[validation].T
+    rest, directions = _axes(unexplained[validation], floor=SPARE_FLOOR)
+    spare = unexplained @ (directions / rest.sqrt())
+    return Features(scores, values / len(fit), spare)

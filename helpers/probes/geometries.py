@@ -40,7 +40,8 @@ def _ball_point(z: Tensor, k: Tensor) -> Tensor:
 
 def _ball_distance(x: Tensor, y: Tensor, k: Tensor) -> Tensor:
     """Equals 2 asinh(|x - y| / sqrt((1 - |x|^2) (1 - |y|^2))) / k."""
-    (a, x), (b, y) = x.split([1, len(x) - 1]), y.split([1, len(y) - 1])
+    a, x = x.split([1, len(x) - 1])
+    b, y = y.split([1, len(y) - 1])
     return _asinh(length(x - y) * (a * b).squeeze(0)) * (2 / k)
 
 
@@ -126,11 +127,20 @@ class Geometry:
         Returns:
             Distances (pairs, ...).
         """
-        k, each = c.sqrt(), []
+        k = c.sqrt()
+        each = []
         for space, part in self._parts(z):
             x = space.point(part, k)
             each.append(space.distance(x.index_select(1, i), x.index_select(1, j), k))
         return length(torch.stack(each)) if each[1:] else each[0]
+
+    def placed(self, coordinates: Tensor, dim: int) -> Tensor:
+        """Make tangent vectors (dim, rows), filling the roomiest factor first."""
+        z = coordinates.new_zeros(dim, coordinates.shape[1])
+        parts = sorted(self._parts(torch.arange(dim)), key=lambda part: -part[0].bound)
+        axes = torch.cat([axes for _, axes in parts])[: len(coordinates)]
+        z[axes] = coordinates[:dim]
+        return z
 
     def at_bound(self, z: Tensor, c: Tensor) -> Tensor:
         """Which rows of z (dim, rows) had their radius capped."""

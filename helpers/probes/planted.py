@@ -3,10 +3,14 @@
 import numpy as np
 import torch
 
+from helpers.probes.engine import TYPICAL_DISTANCE
 from helpers.probes.geometries import geometry
+from helpers.probes.targets import Target
 
 CURVATURE = 1.0
 RADIUS = 4.0
+EMBEDDING_STEPS = 300
+EMBEDDING_RATE = 0.2
 
 
 def all_distances(
@@ -39,3 +43,28 @@ def plant(
         return rng.standard_normal((rows, 2 * rows)), distances
     states = z @ rng.standard_normal((2, features))
     return states + 0.02 * rng.standard_normal(states.shape), distances
+
+
+def free_embedding(
+    target: Target, dim: int, curvature: float, space: str = "poincare"
+) -> np.ndarray:
+    """Fit free coordinates (rows, dim) to each graph's own distances.
+
+    By default these are the states that a perfectly hyperbolic model would have.
+    `curvature` is at the scale that the matched probes use.
+    """
+    rows = np.arange(len(target.groups))
+    i, j, distances = map(torch.as_tensor, target.pairs(rows))
+    distances = distances * (TYPICAL_DISTANCE / distances.square().mean().sqrt())
+    z = torch.as_tensor(np.random.default_rng(0).normal(0, 0.1, (dim, len(rows))))
+    c = torch.tensor(curvature, dtype=torch.float64)
+    optimiser = torch.optim.Adam([z.requires_grad_()], EMBEDDING_RATE)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, EMBEDDING_STEPS)
+    with torch.enable_grad():
+        for _ in range(EMBEDDING_STEPS):
+            optimiser.zero_grad()
+            error = geometry(space).distances(z, i, j, c) - distances
+            error.square().sum().backward()
+            optimiser.step()
+            schedule.step()
+    return z.detach().T.numpy()

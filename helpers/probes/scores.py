@@ -1,4 +1,21 @@
-"""Scores of predicted against true distances on one fold's pairs."""
+"""Scores of predicted against true distances on one fold's pairs.
+
+Intervals need each score's *influence*: its derivative with respect to the weight of
+each group. Let pair p have weight w_p, and let u and v be the standardised predictions
+and targets. The weighted correlation is
+
+    rho = E[u v] / sqrt(E[u^2] E[v^2]),
+
+and at equal weights its derivative with respect to w_p is, over the number of pairs,
+
+    u_p v_p - rho (u_p^2 + v_p^2) / 2.
+
+For Spearman's correlation u and v are ranks, which depend on the weights as well. More
+weight on p raises the rank of every larger value by one, and of every tie by a half.
+The slope of rho in the rank u_q is v_q - rho u_q, so p also gains the sum of those
+slopes over the values above it, and likewise for v. A pair's weight is the product of
+its two groups' weights, so a group's influence is the sum over the pairs that it is in.
+"""
 
 from typing import Any
 
@@ -6,6 +23,8 @@ import numpy as np
 
 from helpers.errors import StudyError
 from helpers.probes.targets import Target
+
+ROUNDING = 1e-5  # relative differences up to this are not told apart
 
 
 class _Ranks:
@@ -50,32 +69,86 @@ class Scorer:
         if not len(self.t):
             raise StudyError("A fold has no pair to score: there are too few groups.")
         self.ranks = _Ranks(self.t)
+        self.strata = None if target.ranks is None else self._strata(target.ranks)
+
+    def _strata(self, ranks: np.ndarray) -> np.ndarray:
+        """Number the sets of pairs that share a graph and the ranks of both ends."""
+        assert self.target.graphs is not None
+        ends = np.sort([ranks[self.i], ranks[self.j]], axis=0)
+        count = ranks.max() + 1
+        keys = (self.target.graphs[self.i] * count + ends[0]) * count + ends[1]
+        return np.unique(keys, return_inverse=True)[1]
+
+    def _by_group(self, slopes: np.ndarray) -> np.ndarray:
+        """Sum the slopes of the pairs that each group is in."""
+        first = self.target.groups[self.i]
+        second = self.target.groups[self.j]
+        count = self.target.n_groups
+        sums = np.bincount(first, slopes, count)
+        sums += np.bincount(second, np.where(first != second, slopes, 0), count)
+        return sums.astype(np.float32)
+
+    def _spearman(self, predicted: np.ndarray) -> dict[str, Any]:
+        """A constant prediction scores 0. A constant target has no Spearman (nan)."""
+        pairs = len(self.t)
+        ranks = _Ranks(predicted)
+        u = ranks.u
+        v = self.ranks.u
+        rho = float(np.mean(u * v))
+        slopes = u * v - rho / 2 * (u * u + v * v)
+        if ranks.spread and self.ranks.spread:
+            slopes += ranks.shift(v - rho * u) + self.ranks.shift(u - rho * v)
+        ceiling = self.ranks.spread / np.sqrt((pairs**2 - 1) / 12 or 1)
+        return {
+            "spearman": rho if self.ranks.spread else np.nan,
+            "tie_ceiling": ceiling or np.nan,
+            "influence": self._by_group(slopes / pairs),
+        }
+
+    def _stress(self, predicted: np.ndarray) -> dict[str, Any]:
+        """Stress is S = sum(e^2) / sum(t^2), with slopes (e^2 - S t^2) / sum(t^2)."""
+        error = predicted - self.t
+        total = self.t @ self.t or np.nan
+        stress = error @ error / total
+        return {
+            "distortion": np.abs(error).mean(),
+            "stress": stress,
+            "stress_influence": self._by_group((error**2 - stress * self.t**2) / total),
+        }
+
+    def _structure(self, predicted: np.ndarray) -> dict[str, Any]:
+        """Correlate predictions with distances among pairs of the same two ranks.
+
+        Whatever depends only on each node's own rank is constant in such a stratum,
+        and scores 0. Where distance does too, nothing can be tested (nan).
+        """
+        if (strata := self.strata) is None:
+            return {}
+
+        def centred(values: np.ndarray) -> np.ndarray:
+            offsets = (
+                values - (np.bincount(strata, values) / np.bincount(strata))[strata]
+            )
+            return np.where(np.abs(offsets) > ROUNDING * values.max(), offsets, 0)
+
+        v = centred(self.t)
+        varies = (np.bincount(strata, v * v) > 0)[strata]
+        u = np.where(varies, centred(predicted), 0)
+        u /= np.linalg.norm(u) or 1
+        v /= np.linalg.norm(v) or np.nan
+        rho = u @ v
+        slopes = u * v - rho / 2 * (u * u + v * v)
+        return {"structure": rho, "structure_influence": self._by_group(slopes)}
 
     def __call__(self, predicted: np.ndarray) -> dict[str, Any]:
-        """The scores, with `influence`: d(Spearman) / d(weight of each group).
-
-        A constant prediction scores 0. A constant target has no Spearman (nan).
-        """
-        n, ranks, error = len(self.t), _Ranks(predicted), predicted - self.t
-        u, v = ranks.u, self.ranks.u
-        rho = float(np.mean(u * v))
-        slope = u * v - rho / 2 * (u * u + v * v)
-        if ranks.spread and self.ranks.spread:
-            slope += ranks.shift(v - rho * u) + self.ranks.shift(u - rho * v)
-        a, b = self.target.groups[self.i], self.target.groups[self.j]
-        count = self.target.n_groups
-        influence = np.bincount(a, slope, count)
-        influence += np.bincount(b, slope * (a != b), count)
-        defined = 1.0 if self.ranks.spread else np.nan
-        scores = {
-            "spearman": rho * defined,
-            "distortion": np.abs(error).mean(),
-            "stress": error @ error / (self.t @ self.t) if self.t.any() else np.nan,
-            "tie_ceiling": defined * self.ranks.spread / np.sqrt((n * n - 1) / 12 or 1),
-            "pairs": n,
-            "influence": (influence / n).astype(np.float32),
+        """Score the predicted distance of each pair."""
+        return {
+            **self._spearman(predicted),
+            **self._stress(predicted),
+            "pairs": len(self.t),
+            **self._graph_scores(predicted),
+            **self._structure(predicted),
         }
-        return scores | self._graph_scores(predicted)
 
     def _graph_scores(self, predicted: np.ndarray) -> dict[str, float]:
         """Scores taken inside each graph, then averaged over graphs.
@@ -87,7 +160,8 @@ class Scorer:
         if graphs is None:
             return {}
         graph = np.unique(graphs[self.i], return_inverse=True)[1]
-        edge, sizes = self.t == 1, np.bincount(graph)
+        edge = self.t == 1
+        sizes = np.bincount(graph)
         edges = np.bincount(graph, edge)
         tied = _Ranks(graph * (len(graph) + 1) + _Ranks(predicted).level)
         closer = (tied.ties.cumsum() - tied.ties)[tied.level]

@@ -1,7 +1,9 @@
 """Cross-validated sweeps of matched probes."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,14 +12,14 @@ from numpy.typing import ArrayLike
 
 from helpers.errors import StudyError
 from helpers.probes.arrays import as_array
-from helpers.probes.engine import MAX_STEPS, PENALTIES, Stack
+from helpers.probes.engine import MAX_STEPS, PENALTIES, Fitted, Stack
 from helpers.probes.features import (
     MAX_RANK,
     checked_states,
     conditioned,
     default_device,
 )
-from helpers.probes.geometries import geometry
+from helpers.probes.geometries import Geometry, geometry
 from helpers.probes.repeats import copies_among
 from helpers.probes.scores import Scorer
 from helpers.probes.targets import Target, graph_target, matrix_target
@@ -31,6 +33,32 @@ def _listed(name: str, values: Iterable | str | float) -> list:
     if not items:
         raise StudyError(f"{name} is empty.")
     return items
+
+
+def _scored(shape: Geometry, fit: Fitted, scorer: Scorer) -> dict[str, Any]:
+    c = torch.tensor(fit.curvature, dtype=torch.float64)
+    i, j = torch.as_tensor(scorer.i), torch.as_tensor(scorer.j)
+    return {
+        **scorer(shape.distances(fit.z, i, j, c).numpy()),
+        "fitted_curvature": fit.curvature,
+        "solution": fit.solution,
+        "validation_stress": fit.validation_stress,
+        "penalty": fit.penalty,
+        "steps": fit.steps,
+        "converged": fit.converged,
+        "saturated": int(shape.at_bound(fit.z, c).sum()),
+    }
+
+
+def _ridge_scores(stack: Stack, scorers: list[Scorer]) -> list[dict[str, float]]:
+    """Score each fold's plain ridge regression, if it has one."""
+    if not stack.ridge:
+        return [{} for _ in scorers]
+    rows = []
+    for (_, z), scorer in zip(stack.ridge, scorers, strict=True):
+        distances = (z[:, scorer.i] - z[:, scorer.j]).norm(dim=0).numpy()
+        rows.append({"ridge": scorer(distances)["spearman"]})
+    return rows
 
 
 def sweep(
@@ -49,7 +77,8 @@ def sweep(
     """Like `probe`, for any target and with the `influence` that intervals need."""
     array = checked_states(states, len(target.groups))
     shapes = {name: geometry(name) for name in _listed("geometries", geometries)}
-    sizes, cs = _listed("dims", dims), _listed("curvatures", curvatures)
+    sizes = _listed("dims", dims)
+    cs = _listed("curvatures", curvatures)
     ridges = tuple(_listed("penalties", penalties))
     for name, values in ("dims", sizes), ("curvatures", cs), ("penalties", ridges):
         if not all(0 < value < np.inf for value in values):
@@ -65,23 +94,20 @@ def sweep(
     at_once = max(1, STACK_VALUES // (len(x) * min(*x.shape, MAX_RANK)))
     rows = []
     for start in range(0, len(splits), at_once):
-        stack = Stack(x, target, splits[start : start + at_once])
+        stack = Stack(x, target, splits[start : start + at_once], max(sizes))
         scorers = [Scorer(target, fold.test) for fold in stack.folds]
+        references = _ridge_scores(stack, scorers)
         for (name, shape), dim in product(shapes.items(), sizes):
             grid = cs if shape.curved else [0.0]
-            trained = stack.train(shape, dim, grid, ridges, max_steps)
-            for fold, score, fits in zip(stack.folds, scorers, trained, strict=True):
-                i, j = torch.as_tensor(score.i), torch.as_tensor(score.j)
+            for index, fits in enumerate(
+                stack.fit(shape, dim, grid, ridges, max_steps)
+            ):
+                fold = stack.folds[index]
                 for curvature, fit in zip(grid, fits, strict=True):
-                    c = torch.tensor(fit.curvature, dtype=torch.float64)
-                    rows.append(
-                        {"geometry": name, "dim": dim, "curvature": curvature}
-                        | {"seed": fold.seed, "fold": fold.index}
-                        | score(shape.distances(fit.z, i, j, c).numpy())
-                        | {"fitted_curvature": fit.curvature, "penalty": fit.penalty}
-                        | {"steps": fit.steps, "converged": fit.converged}
-                        | {"saturated": int(shape.at_bound(fit.z, c).sum())}
-                    )
+                    row = {"geometry": name, "dim": dim, "curvature": curvature}
+                    row.update(seed=fold.seed, fold=fold.index)
+                    row.update(_scored(shape, fit, scorers[index]), **references[index])
+                    rows.append(row)
     order = ["geometry", "dim", "curvature", "seed", "fold"]
     return pd.DataFrame(rows).sort_values(order, ignore_index=True)
 
@@ -97,6 +123,7 @@ def probe(
     *,
     groups: ArrayLike | None = None,
     device: str | None = None,
+    intervals: bool = False,
 ) -> pd.DataFrame:
     """Fit distance probes under the matched protocol and score them held out.
 
@@ -107,19 +134,22 @@ def probe(
         geometries: `euclidean`, `squared_euclidean`, `poincare`, `lorentz`,
             `learned`, or a product such as `HxH`, `HxE` or `SxH`.
         dims: Total dimensions of the output.
-        curvatures: Values of c. A flat geometry is fitted once, with curvature 0.
+        curvatures: Values of c, for distances rescaled to a root mean square of 5.
+            A flat geometry is fitted once, with curvature 0.
         seeds: The seeds, or how many. A seed sets the folds, start and batches.
         folds: How many grouped folds.
         groups: A label for each row, or each graph. Folds never split a group,
             and two problems of one group are never scored against each other. Rows
             or graphs that repeat are put in one group, whatever their labels.
         device: By default CUDA when there is one.
+        intervals: Also keep the columns that `helpers.difference` needs.
 
     Returns:
         One row for each held-out fit: `geometry, dim, curvature, seed, fold,
-        spearman, distortion, stress, tie_ceiling, pairs, fitted_curvature, penalty,
-        steps, converged, saturated`; for graphs also `within_spearman,
-        edge_recovery, depth_order`.
+        spearman, distortion, stress, tie_ceiling, pairs, fitted_curvature, solution,
+        validation_stress, penalty, steps, converged, saturated`. `fitted_curvature`
+        is in the target's own units. Graphs add `within_spearman, edge_recovery,
+        depth_order`, and other targets add the Spearman of a `ridge` regression.
     """
     is_list = isinstance(distances, list | tuple) and len(distances) > 0
     if is_list and as_array(distances[0], "distances").ndim == 2:  # type: ignore[index]
@@ -128,7 +158,7 @@ def probe(
         target = matrix_target(as_array(distances, "distances"), groups)
     states = checked_states(states, len(target.groups))
     target = target.with_copies_joined(copies_among(states, target.graphs))
-    return sweep(
+    fits = sweep(
         states,
         target,
         geometries=geometries,
@@ -137,7 +167,19 @@ def probe(
         seeds=seeds,
         folds=folds,
         device=device,
-    ).drop(columns="influence")
+    )
+    if intervals:
+        return fits
+    return fits.drop(columns=fits.filter(like="influence").columns)
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """Tangent vectors (rows, dim), their curvature, and the rows that were held out."""
+
+    z: np.ndarray
+    curvature: float
+    held_out: np.ndarray
 
 
 def embed(
@@ -150,16 +192,14 @@ def embed(
     folds: int,
     max_steps: int = MAX_STEPS,
     extra: np.ndarray | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> Embedding:
     """One frozen probe's view of every row: that of the first fold of seed 0.
 
-    Returns:
-        Tangent vectors (rows, dim) for `states` and then `extra`, which takes no
-        part in training, and the rows of `states` that were held out.
+    The rows of `extra` follow those of `states`, and take no part in training.
     """
     array = checked_states(states, len(target.groups))
     array = array if extra is None else np.vstack([array, extra])
     fold = target.folds(0, folds)[0]
-    stack = Stack(conditioned(array, default_device()), target, [fold])
-    [[trained]] = stack.train(geometry(name), dim, [curvature], max_steps=max_steps)
-    return trained.z.T.numpy(), fold.test
+    stack = Stack(conditioned(array, default_device()), target, [fold], dim)
+    [[fit]] = stack.fit(geometry(name), dim, [curvature], max_steps=max_steps)
+    return Embedding(fit.z.T.numpy(), fit.curvature, fold.test)

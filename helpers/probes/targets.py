@@ -46,12 +46,14 @@ class Target:
         values: What `distance` reads, which with the rest identifies the target.
         groups: The group of each row, numbered from 0 (rows,).
         graphs: The graph of each row, ascending, if pairs lie only within graphs.
+        ranks: For graphs, a number for each row that nodes of one rank share.
     """
 
     distance: Callable[[np.ndarray, np.ndarray], np.ndarray]
     values: np.ndarray
     groups: np.ndarray
     graphs: np.ndarray | None = None
+    ranks: np.ndarray | None = None
 
     @property
     def n_groups(self) -> int:
@@ -174,7 +176,15 @@ def _checked_matrix(distances: ArrayLike) -> np.ndarray:
 
 def depth_target(depths: ArrayLike, groups: ArrayLike | None = None) -> Target:
     """The absolute difference in depth between two problems."""
-    values = np.asarray(depths, dtype=float)
+    values = as_array(depths, "depths")
+    if values.ndim != 1 or values.dtype.kind not in "biuf":
+        raise StudyError(
+            f"The depths must be one number for each row, and are {values.dtype} of "
+            f"shape {values.shape}."
+        )
+    values = values.astype(float)
+    if len(bad := np.flatnonzero(~np.isfinite(values))):
+        raise StudyError(f"A depth is missing or infinite, first in row {bad[0]}.")
     _check_varies(values)
     return Target(
         lambda i, j: np.abs(values[i] - values[j]),

@@ -5,8 +5,8 @@ what produced the workshop paper. The spectral norm here is exact, where that co
 uses power iteration.
 """
 
-import math
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -16,13 +16,19 @@ from torch import Tensor
 from torch.nn.functional import layer_norm
 from torch.nn.utils.rnn import pad_sequence
 
+from helpers.probes.all_pairs import EDGE, PairStress, bilinear, pair_distances
 from helpers.probes.features import checked_states, default_device
+from helpers.probes.geometries import geometry
 from helpers.probes.scores import Scorer
 from helpers.probes.targets import Target
 
-RATE, WEIGHT_DECAY, STEPS, PATIENCE = 1e-3, 1e-4, 100, 10
-EDGE = math.atanh(1 - 4e-3)  # geoopt's cap on half the radius in float32
-STACK_PAIRS = {"cpu": 2**21, "cuda": 2**24}  # at once; a CPU slows past its cache
+RATE = 1e-3
+WEIGHT_DECAY = 1e-4
+STEPS = 100
+PATIENCE = 10
+TOLERANCE = 1e-4  # a smaller relative gain tries the patience
+MAX_ROWS = 2000  # trained on; past this they are sampled, since all pairs are taken
+STACK_PAIRS = 2**25  # held at once
 Front = Literal["raw", "normalised"]
 FRONTS: dict[str, Front] = {"euclidean": "raw", "poincare": "normalised"}
 
@@ -32,7 +38,8 @@ class Recipe:
     """One probe.
 
     Attributes:
-        geometry: `euclidean` or `poincare`.
+        geometry: `euclidean` and `poincare` are the workshop's own. `lorentz` and
+            products such as `HxE` work too.
         front: `raw` is an affine map times a learned scale. `normalised` is
             LayerNorm, a spectrally normalised map and a sigmoid gain.
         held_out: Score on held-out folds, or else on the rows trained on.
@@ -56,82 +63,99 @@ def _start(front: Front, dim: int, hidden: int, seed: int) -> dict[str, Tensor]:
 
 
 def _outputs(x: Tensor, p: dict[str, Tensor]) -> Tensor:
-    """Tangent vectors (fits, rows, dim) whose length is the distance from the origin.
+    """Give tangent vectors (fits, rows, dim) as long as the distance from the origin.
 
     The workshop's 0.5 sigmoid(s) is doubled by geoopt's exponential map.
     """
-    w = p["weight"]
+    weight = p["weight"]
     if "bias" in p:
-        return (x @ w.mT + p["bias"]) * p["scale"]
-    norm = torch.linalg.eigvalsh(w @ w.mT)[:, -1, None, None].sqrt()
-    return (x @ (w * p["gain"]).mT + p["shift"] @ w.mT) * (p["scale"].sigmoid() / norm)
+        bias = p["bias"]
+        scale = p["scale"]
+    else:
+        spectral_norm = torch.linalg.eigvalsh(weight @ weight.mT)[:, -1:, None].sqrt()
+        bias = p["shift"] @ weight.mT
+        scale = p["scale"].sigmoid() / spectral_norm
+        weight = weight * p["gain"]
+    mapped = weight.flatten(0, 1) @ x.T  # one product for the whole stack
+    return (mapped.view(len(weight), -1, len(x)).mT + bias) * scale
 
 
-def _chords(x: Tensor) -> Tensor:
-    x = x - x.mean(1, keepdim=True)  # or the squares would cancel in float32
-    squares = x.square().sum(2, keepdim=True)
-    return (
-        torch.baddbmm(squares + squares.mT, x, x.mT, alpha=-2).clamp(min=1e-12).sqrt()
-    )
+@dataclass(frozen=True)
+class Split:
+    """The rows that one fit trains on, and those that it is scored on."""
+
+    seed: int
+    fold: int
+    train: np.ndarray
+    test: np.ndarray
 
 
-def all_pairs(z: Tensor, geometry: str, c: float) -> Tensor:
-    """Distances (fits, rows, rows)."""
-    if geometry == "euclidean":
-        return _chords(z)
-    length = z.norm(dim=2, keepdim=True).clamp(min=1e-12)
-    half = (length * c**0.5 / 2).clamp(max=EDGE)
-    u = _chords(z / length * half.tanh()) * (half.cosh() * half.cosh().mT)
-    return (u + (1 + u * u).sqrt()).log() * (2 / c**0.5)
+def _splits(target: Target, held_out: bool, seeds: int, folds: int) -> list[Split]:
+    def sampled(rows: np.ndarray, seed: int) -> np.ndarray:
+        return np.sort(np.random.default_rng(seed).permutation(rows)[:MAX_ROWS])
+
+    if not held_out:
+        samples = [sampled(np.arange(len(target.groups)), s) for s in range(seeds)]
+        return [Split(seed, 0, rows, rows) for seed, rows in enumerate(samples)]
+    return [
+        Split(seed, fold.index, sampled(fold.train, seed), fold.test)
+        for seed in range(seeds)
+        for fold in target.folds(seed, folds)
+    ]
+
+
+def _objective(target: Target, rows: np.ndarray, device: torch.device) -> PairStress:
+    i, j = np.broadcast_arrays(rows[:, None], rows)
+    distances = np.where(target.counts(i, j), target.distance(i, j), np.nan)
+    return PairStress(torch.as_tensor(distances, dtype=torch.float32, device=device))
 
 
 def _train(
-    x: Tensor,
-    target: Target,
-    splits: list[tuple[int, int, np.ndarray, np.ndarray]],
-    recipe: Recipe,
-    dim: int,
-    c: float,
+    x: Tensor, target: Target, splits: list[Split], recipe: Recipe, dim: int, c: float
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Each fit's outputs for every row at its best loss, its steps, and convergence."""
+    """Give each fit's outputs at its best loss, its steps, and if it converged."""
+    shape = geometry(recipe.geometry)
     starts = [
-        _start(recipe.front, dim, x.shape[1], 1000 * s + f) for s, f, _, _ in splits
+        _start(recipe.front, dim, x.shape[1], 1000 * s.seed + s.fold) for s in splits
     ]
-    p = {
-        k: torch.stack([s[k] for s in starts]).to(x.device).requires_grad_()
-        for k in starts[0]
+    parameters = {
+        name: torch.stack([start[name] for start in starts])
+        .to(x.device)
+        .requires_grad_()
+        for name in starts[0]
     }
-    rows = pad_sequence([torch.as_tensor(s[2]) for s in splits], True, -1).numpy()
-    i, j = np.broadcast_arrays(rows[:, :, None], rows[:, None])
-    t = np.where(
-        (i >= 0) & (j >= 0) & target.counts(i, j), target.distance(i, j), np.nan
+    optimiser = torch.optim.Adam(
+        parameters.values(), RATE, weight_decay=WEIGHT_DECAY, fused=True
     )
-    known = torch.as_tensor(np.isfinite(t), device=x.device)
-    goal = torch.as_tensor(np.nan_to_num(t), dtype=torch.float32, device=x.device)
-    weight = known / goal.square().sum((1, 2), keepdim=True).clamp(min=1e-12)
-    picked = torch.as_tensor(rows % len(x), device=x.device)[..., None].expand(
-        -1, -1, dim
-    )
-    optimiser = torch.optim.Adam(p.values(), RATE, weight_decay=WEIGHT_DECAY)
-    best, waited, steps = (
-        x.new_full((len(splits),), torch.inf),
-        *x.new_zeros(2, len(splits)),
-    )
-    kept = x.new_zeros(len(splits), len(x), dim)
+    objectives = [_objective(target, split.train, x.device) for split in splits]
+    rows = pad_sequence([torch.as_tensor(split.train) for split in splits], True)
+    rows = rows.to(x.device)[..., None].expand(-1, -1, dim)
+
+    least = x.new_full((len(splits),), torch.inf)
+    waited = x.new_zeros(len(splits))
+    steps = x.new_zeros(len(splits))
+    best = x.new_zeros(len(splits), len(x), dim)
     for _ in range(recipe.steps):
-        z = _outputs(x, p)
-        error = all_pairs(z.gather(1, picked), recipe.geometry, c) - goal
-        loss = (error.square() * weight).sum((1, 2))
-        live = waited < PATIENCE
-        better = live & (loss < best * (1 - 1e-4))
-        best[better], kept[better] = loss.detach()[better], z.detach()[better]
-        waited, steps = (waited + 1) * ~better, steps + live
+        z = _outputs(x, parameters)
+        factors = bilinear(shape, z.gather(1, rows), c)
+        slopes = [(torch.zeros_like(a), torch.zeros_like(b)) for a, b in factors]
+        loss = torch.full_like(least, torch.inf)
+        with torch.no_grad():
+            for fit in (waited < PATIENCE).nonzero()[:, 0].tolist():
+                own = [(a[fit], b[fit]) for a, b in factors]
+                own_slopes = [(a[fit], b[fit]) for a, b in slopes]
+                loss[fit] = objectives[fit].add_slopes(shape, c, own, own_slopes)
+                steps[fit] += 1
+            better = loss < least * (1 - TOLERANCE)
+            least[better] = loss[better]
+            best[better] = z[better]
+            waited = torch.where(better, 0, waited + 1)
         if (waited >= PATIENCE).all():
             break
         optimiser.zero_grad()
-        loss.sum().backward()
+        torch.autograd.backward(list(chain(*factors)), list(chain(*slopes)))
         optimiser.step()
-    return kept.double().cpu(), steps, waited >= PATIENCE
+    return best.double().cpu(), steps, waited >= PATIENCE
 
 
 def workshop_fits(
@@ -144,34 +168,33 @@ def workshop_fits(
     seeds: int,
     folds: int,
 ) -> pd.DataFrame:
-    """One row for each seed and fold, with the columns of a matched sweep."""
+    """Give a row for each seed and fold, with the scores of a matched sweep."""
     array = checked_states(states, len(target.groups))
     x = torch.tensor(array, dtype=torch.float32, device=default_device())
     if recipe.front == "normalised":
         x = layer_norm(x, x.shape[1:])
-    everything = np.arange(len(x))
-    splits = [(seed, 0, everything, everything) for seed in range(seeds)]
-    if recipe.held_out:
-        parts = [fold for seed in range(seeds) for fold in target.folds(seed, folds)]
-        splits = [(f.seed, f.index, f.train, f.test) for f in parts]
-    curved, rows = recipe.geometry != "euclidean", []
-    at_once = max(1, STACK_PAIRS[x.device.type] // len(x) ** 2)
+    shape = geometry(recipe.geometry)
+    splits = _splits(target, recipe.held_out, seeds, folds)
+    at_once = max(1, STACK_PAIRS // min(len(x), MAX_ROWS) ** 2)
+    rows = []
     for start in range(0, len(splits), at_once):
         stack = splits[start : start + at_once]
         trained = _train(x, target, stack, recipe, dim, curvature)
-        for (seed, fold, _, test), z, steps, done in zip(stack, *trained, strict=True):
-            score = Scorer(target, test)
-            distances = all_pairs(z[None], recipe.geometry, curvature)[0].numpy()
+        for split, z, steps, converged in zip(stack, *trained, strict=True):
+            scorer = Scorer(target, split.test)
+            i, j = torch.as_tensor(scorer.i), torch.as_tensor(scorer.j)
             capped = z.norm(dim=1) * curvature**0.5 / 2 >= EDGE
             rows.append(
                 {
                     "geometry": recipe.geometry,
                     "dim": dim,
-                    "curvature": curvature * curved,
+                    "curvature": curvature if shape.curved else 0.0,
+                    "seed": split.seed,
+                    "fold": split.fold,
+                    **scorer(pair_distances(shape, z, i, j, curvature).numpy()),
+                    "steps": int(steps),
+                    "converged": bool(converged),
+                    "saturated": int(capped.sum()) if shape.curved else 0,
                 }
-                | {"seed": seed, "fold": fold}
-                | score(distances[score.i, score.j])
-                | {"steps": int(steps), "converged": bool(done)}
-                | {"saturated": int(capped.sum()) * curved}
             )
     return pd.DataFrame(rows)

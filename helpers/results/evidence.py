@@ -6,6 +6,7 @@ from typing import Protocol
 
 import pandas as pd
 
+from helpers.analysis.questions import Untestable
 from helpers.analysis.verdicts import EVIDENCE
 from helpers.errors import StudyError
 from helpers.settings import Claim
@@ -26,7 +27,8 @@ class Unmeasured:
 
 
 # A measure has one value, or one for each of several details such as precisions.
-Evidence = Mapping[str, Measured | Mapping[str, Measured] | Unmeasured]
+Value = Measured | Untestable
+Evidence = Mapping[str, Value | Mapping[str, Value] | Unmeasured]
 
 
 def require_measures(evidence: Evidence, claims: dict[str, Claim]) -> None:
@@ -48,7 +50,11 @@ def evidence_table(evidence: Evidence) -> pd.DataFrame:
             continue
         by_detail = values if isinstance(values, Mapping) else {"": values}
         for detail, value in by_detail.items():
-            rows.append({"measure": measure, "detail": detail, **value.interval()})
+            row: dict[str, object] = {"measure": measure, "detail": detail}
+            if isinstance(value, Untestable):
+                rows.append({**row, "untestable": value.reason})
+            else:
+                rows.append({**row, **value.interval()})
     return pd.DataFrame(rows, columns=EVIDENCE)
 
 

@@ -136,6 +136,10 @@ def lineage(entry: Entry) -> dict[str, Any]:
     seconds = round(sum(receipt["seconds"] for receipt in receipts), 1)
     found = {"digest": entry.digest, "seconds": seconds}
     if entry.name.startswith("fits/"):
-        return found | {"source": entry.spec["source"]}
+        made_by = {
+            "version": entry.spec["version"],
+            "commit": receipts[0].get("commit"),
+        }
+        return {**found, "source": entry.spec["source"], **made_by}
     machines = sorted({r["hardware"] for r in receipts if "hardware" in r})
     return found | {"spec": entry.spec, "hardware": machines}

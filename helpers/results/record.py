@@ -16,6 +16,7 @@ class Record:
     """The results of one notebook on one model, until they are written.
 
     Attributes:
+        claims: The rules that this notebook gives evidence for.
         tables: The result tables, by name.
         tasks: The store entry of each task's problems.
         used: How many problems of each task were probed.
@@ -25,6 +26,11 @@ class Record:
     def __init__(self, notebook: str, model: ConfiguredModel) -> None:
         self.notebook = notebook
         self.model = model
+        self.claims = {
+            name: claim
+            for name, claim in model.config.verdicts.items()
+            if claim.notebook == notebook
+        }
         self.tables: dict[str, pd.DataFrame] = {}
         self.tasks: dict[str, str] = {}
         self.used: dict[str, int] = {}
@@ -60,12 +66,7 @@ class Record:
     def write(self, evidence: Evidence) -> None:
         """Write the tables, the evidence and the manifest under `results/`."""
         config = self.model.config
-        claims = {
-            name: claim
-            for name, claim in config.verdicts.items()
-            if claim.notebook == self.notebook
-        }
-        require_measures(evidence, claims)
+        require_measures(evidence, self.claims)
         manifest = provenance.record(config, self.notebook, self.model.name)
         manifest.update(
             about=self._about_model(),
@@ -73,7 +74,7 @@ class Record:
             tasks=self.tasks,
             used=self.used,
             inputs=self.inputs,
-            rules={name: claim.digest for name, claim in claims.items()},
+            rules={name: claim.digest for name, claim in self.claims.items()},
             unmeasured=reasons(evidence),
         )
         tables = {**self.tables, "evidence": evidence_table(evidence)}

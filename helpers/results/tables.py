@@ -5,6 +5,7 @@ Each folder is whole by itself, so results from several machines merge by copyin
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,17 @@ MANIFEST = "manifest.json"
 EXECUTED = "notebook.ipynb"
 ALL_MODELS = "all"  # in place of a model, for a notebook that gathers them
 NAMES = {"model": str, "task": str, "detail": str}  # never read as numbers
+VERDICT_COLUMNS = [
+    "claim",
+    "notebook",
+    "text",
+    "scope",
+    "verdict",
+    "reason",
+    "numbers",
+    "lacking",
+    "unable",
+]
 
 
 def csv_bytes(table: pd.DataFrame) -> bytes:
@@ -94,19 +106,36 @@ class Results:
         parts = {manifest["model"]: table for manifest, table in self._parts(name)}
         return pd.concat(parts.values(), ignore_index=True) if parts else pd.DataFrame()
 
+    @cached_property
+    def _evidence(self) -> list[tuple[dict[str, Any], pd.DataFrame]]:
+        return list(self._parts("evidence"))
+
     def evidence(self, name: str, claim: Claim) -> pd.DataFrame:
         """Join the evidence of the runs that were made under a rule as it stands."""
         parts = [
             table
-            for manifest, table in self._parts("evidence")
+            for manifest, table in self._evidence
             if manifest.get("rules", {}).get(name) == claim.digest
         ]
         return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
 
+    def unable(self) -> list[str]:
+        """List the models whose answers to a task were not shown to beat guessing."""
+        return [
+            manifest["model"]
+            for manifest, table in self._evidence
+            if (table.low[table.measure == "above_chance"] <= 0).any()
+        ]
+
     def verdicts(self, claims: dict[str, Claim]) -> pd.DataFrame:
-        """Judge each claim as planned, and on each model that it does not name."""
+        """Judge each claim as planned, and on each model that it does not name.
+
+        The column `unable` lists the models behind a verdict that cannot do the task.
+        """
+        unable = set(self.unable())
         rows = []
         for name, claim in claims.items():
+            named = {model for check in claim.checks for model in check.models}
             reasons = {
                 manifest["model"]: manifest["about"]["reasoning"]
                 for manifest in self.manifests.values()
@@ -114,8 +143,11 @@ class Results:
             }
             about = {"claim": name, "notebook": claim.notebook, "text": claim.text}
             found = verdicts(claim, self.evidence(name, claim), reasons)
-            rows += [{**about, "scope": scope, **row} for scope, row in found.items()]
-        return pd.DataFrame(rows)
+            for scope, row in found.items():
+                models = named if scope == "plan" else {scope}
+                row["unable"] = ", ".join(sorted(models & unable))
+                rows.append({**about, "scope": scope, **row})
+        return pd.DataFrame(rows, columns=VERDICT_COLUMNS)
 
 
 def labelled(table: pd.DataFrame, model: str, label: str) -> pd.DataFrame:

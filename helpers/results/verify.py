@@ -117,6 +117,17 @@ def check_tables(config: Config, study: Path) -> Iterator[Finding]:
             yield from _gathered(config, study, path, manifest)
 
 
+def require_current(config: Config, study: Path) -> None:
+    """Stop at a model's table that is altered, missing or stale."""
+    for status, path, why in check_tables(config, study):
+        gathered = path.parent.name == ALL_MODELS or path.suffix == ".png"
+        if status in ("changed", "missing", "stale") and not gathered:
+            state = f"{status} ({why})" if why else status
+            raise StudyError(
+                f"{path} is {state}. Run that study again, or remove {study}."
+            )
+
+
 def check_store(store: Path) -> Iterator[Finding]:
     """Every shard and pin, whether or not a result uses it."""
     for folder in sorted(store.glob("*/*/")):

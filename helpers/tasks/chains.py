@@ -11,35 +11,45 @@ from helpers.tasks.problem import Problem
 from helpers.tasks.vocabulary import CLASSES, NAMES, PROPERTIES, traits
 
 MAX_DEPTH = 30
+EQUAL_LENGTH = ("matched", "branched")  # forms whose length does not follow depth
 
 
 def _rule(rng: random.Random, subject: str, predicate: str) -> str:
-    noun = predicate in CLASSES
+    is_noun = predicate in CLASSES
     if (quantifier := rng.choice(["Every", "Each", ""])) == "":
-        return f"{subject.title()}es are {predicate}{'es' * noun}."
-    return f"{quantifier} {subject} is {'a ' * noun}{predicate}."
+        plural = f"{predicate}es" if is_noun else predicate
+        return f"{subject.title()}es are {plural}."
+    singular = f"a {predicate}" if is_noun else predicate
+    return f"{quantifier} {subject} is {singular}."
 
 
 def _chain(task: Task, index: int) -> Problem:
     rng = random.Random(f"{task.form} {task.seed} {index}")
-    depth, true = index % task.depth + 1, index // task.depth % 2 == 0
+    depth = index % task.depth + 1
+    true = index // task.depth % 2 == 0
     holds, opposite, asked = traits(rng, true)
-    name, spare = rng.choice(NAMES), rng.sample(CLASSES, 2 * task.depth + 3)
+    name = rng.choice(NAMES)
+    spare = rng.sample(CLASSES, 2 * task.depth + 3)
     # A matched problem always states one whole chain, and its depth is where the
     # fact joins it. One link is never used, so word counts cannot tell where.
-    length = task.depth + 1 if task.form == "matched" else depth
+    length = task.depth + 1 if task.form in EQUAL_LENGTH else depth
     chain = [spare.pop() for _ in range(length)]
-    links, used = list(pairwise([*chain, holds])), chain[-depth:]
+    links = list(pairwise([*chain, holds]))
+    used = chain[-depth:]
     facts = [f"{name} is a {used[0]}."]
+    # A second chain ends in the opposite trait. Only if it is as long as the first
+    # does the answer need the whole proof.
     if task.form != "plain":
-        links.append((spare.pop(), opposite))
+        rival = [spare.pop() for _ in range(length if task.form == "branched" else 1)]
+        links += pairwise([*rival, opposite])
     if task.form == "distractors":
         others = [word for word in PROPERTIES if word != holds.split()[-1]]
         links += [(kind, spare.pop()) for kind in used]
         links.append((aside := spare.pop(), rng.choice(others)))
         facts.insert(rng.randrange(2), f"{name} is a {aside}.")
     rules = [_rule(rng, *link) for link in rng.sample(links, len(links))]
-    context, id = " ".join(rules + facts), f"{task.form}-{task.seed}-{index}"
+    context = " ".join(rules + facts)
+    id = f"{task.form}-{task.seed}-{index}"
     return Problem(
         id=id,
         group=id,
@@ -55,6 +65,8 @@ def _chain(task: Task, index: int) -> Problem:
 
 def generate(task: Task, count: int) -> list[Problem]:
     """Problems that cycle through depths 1 to `task.depth`, true and then false."""
+    if task.form == "irregular":
+        raise StudyError("The form `irregular` is for trees, not chains.")
     if task.depth > MAX_DEPTH:
         raise StudyError(f"Chains go to depth {MAX_DEPTH}, not {task.depth}.")
     return [_chain(task, index) for index in range(count)]

@@ -7,25 +7,32 @@ import pandas as pd
 from helpers.tasks.problem import Problem, node_depths
 
 
-def _digraph(problem: Problem) -> nx.DiGraph:
+def digraph(problem: Problem) -> nx.DiGraph:
+    """Give a problem's proof, with edges from premise to conclusion."""
     graph = nx.empty_graph(len(problem.nodes), nx.DiGraph)
-    graph.add_edges_from(problem.edges, negative=-1)
+    graph.add_edges_from(problem.edges)
     return graph
 
 
-def distances(problem: Problem, kind: str = "undirected") -> np.ndarray:
-    """Symmetric distances (nodes, nodes), nan where there is no path.
+def path_lengths(graph: nx.DiGraph, kind: str = "undirected") -> np.ndarray:
+    """Give symmetric distances (nodes, nodes) in edges, nan where there is no path.
 
     `undirected` is the shortest path. `directed` is the longest path from premise
     to conclusion, so two nodes of which neither leads to the other have none.
     """
-    graph = _digraph(problem)
     if kind == "undirected":
-        matrix = nx.floyd_warshall_numpy(graph.to_undirected())
+        matrix = nx.floyd_warshall_numpy(graph.to_undirected(), weight=None)
     else:
-        negated = nx.floyd_warshall_numpy(graph, weight="negative")
+        weighted = nx.DiGraph(graph)
+        nx.set_edge_attributes(weighted, -1, "weight")
+        negated = nx.floyd_warshall_numpy(weighted)
         matrix = np.abs(np.minimum(negated, negated.T))
     return np.where(np.isfinite(matrix), matrix, np.nan)
+
+
+def distances(problem: Problem, kind: str = "undirected") -> np.ndarray:
+    """Give the `path_lengths` of a problem's proof."""
+    return path_lengths(digraph(problem), kind)
 
 
 def hyperbolicity(d: np.ndarray) -> float:
@@ -42,7 +49,7 @@ def shapes(problems: list[Problem]) -> pd.DataFrame:
     """Size, branching and hyperbolicity of each graph."""
     rows = []
     for problem in problems:
-        graph = _digraph(problem)
+        graph = digraph(problem)
         fan_in = [degree for _, degree in graph.in_degree if degree]
         rows.append(
             {

@@ -1,3 +1,4 @@
 reads:
   - {pass: prompts, task: main}
   - {pass: prompts, task: matched}
+  - {pass: prompts, task: replications}

@@ -1,3 +1,4 @@
 cut_order: 4
 reads:
+  - {pass: prompts, task: main}
   - {pass: replay, task: main}

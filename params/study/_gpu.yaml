@@ -1,6 +1,8 @@
 # @package _global_
 # Sizes and prices that the studies on rented H100s share.
 study:
+  matched_task: chains_branched
+  replications: [prontoqa]
   problems: 1000
   task_problems: 500
   mechanism_problems: 200

@@ -3,7 +3,7 @@
 defaults: [minimum, _self_]
 study:
   notebooks:
-    0_workshop: [r1_qwen_1_5b, r1_qwen_7b, qwen_7b, qwen_math_7b]
+    0_workshop: [r1_qwen_1_5b, r1_qwen_7b, r1_qwen_7b_wrapped, qwen_7b, qwen_math_7b]
     1_scale: &models [r1_qwen_1_5b, r1_qwen_7b, qwen_7b, qwen_math_7b, r1_qwen_14b,
                       qwen_14b, r1_qwen_32b, qwen_32b, qwq_32b, qwen3_32b_thinking,
                       qwen3_32b_direct]

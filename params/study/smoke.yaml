@@ -4,6 +4,7 @@ defaults: [demo, _self_]
 study:
   notebooks:
     7_llama70b: [smollm2_135m_instruct]
+  tree_task: trees_7
   problems: 20
   task_problems: 10
   mechanism_problems: 10

@@ -1,0 +1,65 @@
+"""Made-up states that hold depth or a proof graph in a known way."""
+
+import networkx as nx
+import numpy as np
+
+from helpers.analysis.questions import DIM, PLANTED_CURVATURE
+from helpers.probes.planted import free_embedding
+from helpers.probes.proofs import node_ranks, proof_target
+
+FEATURES = 256
+STRONG = 0.33  # depth is read almost perfectly
+WEAK = 0.06  # and here at about half of that
+GRAPH_FEATURES = 64
+GRAPH_NOISE = 0.05
+
+
+def depth_code(
+    rng: np.random.Generator, depth: np.ndarray, strength: float, rank: int = FEATURES
+) -> np.ndarray:
+    """Put depth along one direction, in unit noise that spans `rank` directions."""
+    basis = np.linalg.qr(rng.normal(size=(FEATURES, rank)))[0].T
+    noise = rng.normal(size=(len(depth), rank)) @ basis * np.sqrt(FEATURES / rank)
+    signal = np.outer(depth - depth.mean(), rng.normal(size=FEATURES))
+    return noise + strength * signal
+
+
+def healthy(states: np.ndarray) -> np.ndarray:
+    """Give the scale at which both of the workshop's probes train well."""
+    return 0.3 * states
+
+
+def blown_up(states: np.ndarray) -> np.ndarray:
+    """Give the scale at which the workshop's Euclidean probe fails."""
+    return 40 * states
+
+
+def path_sums(rng: np.random.Generator, graph: nx.DiGraph) -> np.ndarray:
+    """Give each edge a direction, and each node the sum from the conclusion to it."""
+    sums = np.zeros((len(graph), GRAPH_FEATURES // 2))
+    for node in reversed(list(nx.topological_sort(graph))):
+        for premise in graph.pred[node]:
+            sums[premise] = sums[node] + rng.normal(size=sums.shape[1])
+    return sums
+
+
+def graph_code(
+    rng: np.random.Generator, graphs: list[nx.DiGraph], kind: str
+) -> np.ndarray:
+    """Give states (nodes, features): `hyperbolic`, `flat`, `path sums` or `rank`."""
+    if kind == "hyperbolic":
+        latent = free_embedding(proof_target(graphs), DIM, PLANTED_CURVATURE)
+    elif kind == "flat":
+        latent = free_embedding(proof_target(graphs), DIM, 1, "euclidean")
+    elif kind == "path sums":
+        latent = np.concatenate([path_sums(rng, graph) for graph in graphs])
+    else:
+        ranks = np.concatenate([node_ranks(graph) for graph in graphs])
+        latent = np.hstack([np.eye(ranks.max() + 1)[rank] for rank in ranks.T])
+    return mixed(rng, latent)
+
+
+def mixed(rng: np.random.Generator, latent: np.ndarray) -> np.ndarray:
+    """Spread some coordinates over many features, and add a little noise."""
+    states = latent @ rng.normal(size=(latent.shape[1], GRAPH_FEATURES))
+    return states / states.std() + GRAPH_NOISE * rng.normal(size=states.shape)

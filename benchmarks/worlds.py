@@ -1,0 +1,243 @@
+"""Made-up studies in which we know whether each claim of the paper is true.
+
+A world stands in for the models' stored states. Everything after that is the real
+study: the cells of the notebooks that are tagged `evidence`, the probes and the rules.
+
+- In `real`, every claim holds.
+- In `empty`, there is no gap, no depth and no structure. Only the model with the wrong
+  rotary base collapses.
+- In `mimic`, the 7B distill has the gap, and most claims are still false. Standard
+  models have it too, and larger models, other precisions and PrOntoQA do not. Nothing
+  compresses. Any few tokens do as well as thinking tokens, the text gives depth away,
+  and proofs are laid out flat.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import codes
+import nbformat
+import numpy as np
+import pandas as pd
+
+import helpers.run
+from helpers.analysis import questions
+from helpers.branches.workshop import LATE
+from helpers.config import load_config
+from helpers.files import digest
+from helpers.jobs.fits import stored_fits
+from helpers.models.checkpoints import Checkpoint
+from helpers.passes.base import Job
+from helpers.probes.targets import Target
+from helpers.results.tables import Results
+from helpers.settings import Claim
+from helpers.tasks.graphs import digraph
+
+WORLDS = ("real", "empty", "mimic")
+TRUE_IN_MIMIC = {
+    "workshop",
+    "rotary",
+    "tokens",
+    "geometry",
+    "seeds",
+    "conditioning",
+    "proof_structure",
+    "tree_structure",
+}
+# ProofWriter's own proofs are too small to show curvature, so trees take their place.
+STAND_INS = [
+    "study.tasks=[proofwriter]",
+    "study.replications=[chains_distractors]",
+]
+GRAPH_CODES = {"real": "hyperbolic", "empty": "rank", "mimic": "flat"}
+STRONG_POOLS = {"real": ["thinking"], "empty": [], "mimic": ["thinking", "random"]}
+COMPRESSED_RANK = 128
+OFFSET = 80  # makes the late layer's norm twice the last one's, and its isotropy low
+_made: dict[tuple, np.ndarray] = {}
+
+
+def holds(world: str, claim: str) -> bool:
+    """Say whether a claim is true in a world."""
+    return world == "real" or (world == "mimic" and claim in TRUE_IN_MIMIC)
+
+
+@dataclass
+class PlantedEntry:
+    """Answers for a store entry, with states made as they are asked for."""
+
+    run: "PlantedRun"
+    job: Job
+
+    def __post_init__(self) -> None:
+        self.world = self.run.world
+        self.model = self.run.model
+        self.problems = self.run.problems(self.job)
+        self.depth = np.array([problem.depth for problem in self.problems])
+
+    def rng(self, *key: object) -> np.random.Generator:
+        """Seed by what is asked for, so that models of one kind share their fits."""
+        return np.random.default_rng(int(digest([self.run.repeat, *key])[:8], 16))
+
+    def table(self) -> pd.DataFrame:
+        """Give the rows of a pass, and of its traces."""
+        rng = self.rng("rows")
+        is_matched = self.job.task == self.run.study.matched_task
+        guessed = rng.permutation(self.depth)
+        steps = self.depth if self.world == "mimic" else guessed
+        return pd.DataFrame(
+            {
+                "id": [problem.id for problem in self.problems],
+                "text": ["So it is a thing. " * count for count in steps],
+                "trace_tokens": 6 * steps,
+                "prompt_tokens": 100 + is_matched * rng.integers(3, size=len(steps)),
+                "kept": True,
+                "correct": True,
+                "has_thinking": self.model.settings.reasoning,
+                **dict.fromkeys(["has_mean", "has_last", "has_random"], True),
+            }
+        )
+
+    def collapses(self) -> bool:
+        """Say whether the Euclidean probe fails at this model's last block."""
+        settings = self.model.settings
+        if self.world == "real":
+            return settings.reasoning
+        if self.world == "empty":
+            return settings.rope_base is not None
+        as_in_workshop = self.job == Job("prompts", self.run.study.task)
+        return as_in_workshop and "7b" in self.model.name.split("_")
+
+    def prompt_states(self, layer: int) -> np.ndarray:
+        """Give the mean over a bare prompt, which the workshop's probes read."""
+        place = self.model.layers.index(layer)
+        compresses = self.world == "real" and self.model.settings.reasoning
+        if layer == self.run.final:
+            # A rule that subtracts two models must see independent noise in them.
+            is_main = self.job.task == self.run.study.task
+            own = is_main and self.model.name in self.run.subtracted
+            rng = self.rng(self.job.task, self.job.precision, own and self.model.name)
+            rank = COMPRESSED_RANK if compresses else codes.FEATURES
+            states = codes.depth_code(rng, self.depth, codes.STRONG, rank)
+            return codes.blown_up(states) if self.collapses() else codes.healthy(states)
+        is_late = layer == self.model.layer_at(LATE)
+        rng = self.rng(self.job.task, "late" if is_late else place)
+        states = codes.depth_code(rng, self.depth, codes.STRONG)
+        if is_late and compresses:
+            return codes.healthy(states) + OFFSET * rng.choice([-1, 1], codes.FEATURES)
+        return codes.healthy(states)
+
+    def matched_states(self) -> np.ndarray:
+        """Give the states of length-matched problems, trained or not."""
+        rng = self.rng("matched", self.job.kind, self.job.untrained)
+        has_depth = {
+            "real": not self.job.untrained,
+            "empty": False,
+            "mimic": not self.job.untrained or not self.job.traces,
+        }
+        return codes.depth_code(rng, self.depth, codes.STRONG * has_depth[self.world])
+
+    def array(self, name: str) -> np.ndarray:
+        """Give one pool at one layer."""
+        pool, layer = name.split("/")
+        if self.job.model_pass.reads_graphs:
+            key = self.world, self.run.repeat, len(self.problems)
+            if key not in _made:
+                graphs = [digraph(problem) for problem in self.problems]
+                kind = GRAPH_CODES[self.world]
+                _made[key] = codes.graph_code(self.rng("graphs"), graphs, kind)
+            return _made[key]
+        if self.job.task == self.run.study.matched_task:
+            return self.matched_states()
+        if self.job.traces:
+            strength = codes.STRONG if pool in STRONG_POOLS[self.world] else codes.WEAK
+            return codes.depth_code(self.rng(pool), self.depth, strength)
+        return self.prompt_states(int(layer))
+
+
+class PlantedRun(helpers.run.Run):
+    """A run that reads a world in place of the store."""
+
+    world = "real"
+    repeat = 0
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.model.checkpoint = Checkpoint("planted", self.model.settings.shape)
+        selections = self._stored.selections
+        selections["proofwriter"] = selections[self.study.tree_task]
+        checks = [c for claim in self.config.verdicts.values() for c in claim.checks]
+        self.subtracted = {m for c in checks if c.less for m in (c.less, *c.models)}
+
+    def stored(self, job: Job) -> PlantedEntry:
+        return PlantedEntry(self, job)
+
+    def fits(
+        self, states: np.ndarray, target: Target, source: Any, **options: Any
+    ) -> pd.DataFrame:
+        return stored_fits(self.config, states, target, None, **options).table()
+
+
+def _embedded_once(target: Target, dim: int, curvature: float) -> np.ndarray:
+    """Remember the perfect embedding, since every model has the same trees."""
+    key = "perfect", len(target.groups)
+    if key not in _made:
+        _made[key] = codes.free_embedding(target, dim, curvature)
+    return _made[key]
+
+
+def _run_evidence_cells(project: Path, source: str, parameters: dict) -> None:
+    for cell in nbformat.read(project / "notebooks" / f"{source}.ipynb", 4).cells:
+        if "evidence" in cell.metadata.get("tags", []):
+            exec(cell.source, parameters)
+
+
+def _pairings(claims: dict[str, Claim]) -> list[tuple[str, str]]:
+    pairs = [
+        (claim.notebook, model)
+        for claim in claims.values()
+        for check in claim.checks
+        for model in (*check.models, check.less)
+        if model
+    ]
+    return list(dict.fromkeys(pairs))
+
+
+def judged(
+    world: str,
+    repeat: int,
+    root: Path,
+    overrides: list[str] | None = None,
+    only: list[str] | None = None,
+) -> pd.DataFrame:
+    """Run `study=full` in a world, and give each claim's truth beside its verdict.
+
+    Args:
+        world: One of WORLDS.
+        repeat: Seeds the noise.
+        root: A scratch folder for fits and tables, which worlds can share.
+        overrides: Changes to the planned sizes.
+        only: The claims to judge, if not all.
+    """
+    overrides = [f"root={root}", *STAND_INS, *(overrides or [])]
+    config = load_config(["study=full", *overrides])
+    claims = {name: config.verdicts[name] for name in only or config.verdicts}
+    with (
+        patch.multiple(PlantedRun, world=world, repeat=repeat),
+        patch.object(helpers.run, "Run", PlantedRun),
+        patch.object(questions, "free_embedding", _embedded_once),
+    ):
+        for notebook, model in _pairings(claims):
+            parameters = {"notebook": notebook, "study": "full", "model": model}
+            parameters["overrides"] = overrides
+            source = config.notebooks[notebook].source or notebook
+            _run_evidence_cells(config.project, source, parameters)
+
+    found = Results([config.results]).verdicts(claims).query("scope == 'plan'")
+    return found[["claim", "verdict", "reason", "numbers"]].assign(
+        world=world,
+        repeat=repeat,
+        holds=[holds(world, name) for name in claims],
+        rule=[claim.digest for claim in claims.values()],
+    )

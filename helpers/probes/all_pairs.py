@@ -1,0 +1,136 @@
+"""Stress over all pairs of rows, with its gradient written by hand for speed.
+
+In each space a squared chord u between two points is bilinear, u_ij = A_i . B_j, and
+the distance is a function of u alone. One matrix product therefore gives every u. If
+G holds the slope of the loss in each u, its slopes in A and B are G B and G' A. Only
+the small map from tangent vectors to A and B is left to automatic differentiation.
+
+    space        u                                         distance
+    flat         |x - y|^2                                 sqrt(u)
+    ball         |x - y|^2 / ((1 - |x|^2) (1 - |y|^2))     2 asinh(sqrt(u)) / k
+    hyperboloid  (|x - y|^2 - (x_0 - y_0)^2) / 4           2 asinh(sqrt(u)) / k
+    sphere       |x - y|^2 / 4                             2 asin(sqrt(u)) / k
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from helpers.errors import StudyError
+from helpers.probes.geometries import BALL, FLAT, HYPERBOLOID, SPHERE, Geometry, Space
+
+EDGE = math.atanh(1 - 4e-3)  # geoopt's cap on half the radius in float32
+SMALLEST = 1e-12  # squared chord
+STRIP_ROWS = {"cpu": 160, "cuda": 4096}  # at once; a CPU slows past its cache
+
+
+def _factors(space: Space, z: Tensor, k: float) -> tuple[Tensor, Tensor]:
+    """Give A and B (..., rows, width) for tangent vectors z (..., rows, dim)."""
+    length = z.norm(dim=-1, keepdim=True).clamp(min=1e-12)
+    direction = z / length
+    stretch = torch.ones_like(length)
+    x = z
+    if space is BALL:
+        half = (k * length / 2).clamp(max=EDGE)
+        x = half.tanh() * direction
+        stretch = half.cosh().square()
+    elif space is HYPERBOLOID:
+        radius = (k * length).clamp(max=2 * EDGE)
+        x = torch.cat([radius.cosh(), radius.sinh() * direction], -1) / 2
+    elif space is SPHERE:
+        radius = (k * length).clamp(max=math.pi)
+        x = torch.cat([radius.cos(), radius.sin() * direction], -1) / 2
+    elif space is not FLAT:
+        raise StudyError("The workshop's probes have no form in this space.")
+    x = x - x.mean(-2, keepdim=True).detach()  # or the squares would cancel in float32
+    signed = torch.cat([-x[..., :1], x[..., 1:]], -1) if space is HYPERBOLOID else x
+    squares = (x * signed).sum(-1, keepdim=True)
+    ones = torch.ones_like(squares)
+    first = stretch * torch.cat([squares, ones, -2 * signed], -1)
+    return first, stretch * torch.cat([ones, squares, x], -1)
+
+
+def _distance(space: Space, u: Tensor, k: float) -> tuple[Tensor, Tensor]:
+    """Turn squared chords into distances d, and into 1 / (dd/du). It overwrites u."""
+    u = u.clamp_(min=SMALLEST)
+    if space is FLAT:
+        distance = u.sqrt_()
+        return distance, 2 * distance
+    if space is SPHERE:
+        u = u.clamp_(max=1 - 1e-6)
+        return u.sqrt().asin_().mul_(2 / k), torch.addcmul(
+            u, u, u, value=-1
+        ).sqrt_().mul_(k)
+    root = torch.addcmul(u, u, u).sqrt_()
+    distance = u.add_(root).mul_(2).add_(1).log_().div_(k)
+    return distance, root.mul_(k)
+
+
+def bilinear(shape: Geometry, z: Tensor, c: float) -> list[tuple[Tensor, Tensor]]:
+    """Give A and B for each factor of a geometry, from z (..., rows, dim)."""
+    parts = z.tensor_split(len(shape.factors), -1)
+    return [
+        _factors(space, part, c**0.5)
+        for space, part in zip(shape.factors, parts, strict=True)
+    ]
+
+
+def pair_distances(
+    shape: Geometry, z: Tensor, i: Tensor, j: Tensor, c: float
+) -> Tensor:
+    """Give the distances between rows i and j of z (rows, dim)."""
+    each = [
+        _distance(space, (a[i] * b[j]).sum(1), c**0.5)[0]
+        for space, (a, b) in zip(shape.factors, bilinear(shape, z, c), strict=True)
+    ]
+    return torch.stack(each).norm(dim=0)
+
+
+class PairStress:
+    """Normalised stress on one set of rows, over strips of the upper triangle."""
+
+    def __init__(self, distances: Tensor) -> None:
+        """Take the target (rows, rows), with nan for a pair to leave out."""
+        known = distances.isfinite().triu(1)
+        distances = torch.where(known, distances, 0)
+        self.total = float(distances.square().sum()) or 1.0
+        self.strips = []
+        height = STRIP_ROWS[distances.device.type]
+        for start in range(0, len(distances), height):
+            rows = slice(start, min(start + height, len(distances)))
+            columns = slice(start, len(distances))
+            target = distances[rows, columns].contiguous()
+            self.strips.append((rows, columns, target, known[rows, columns].float()))
+
+    def add_slopes(
+        self,
+        shape: Geometry,
+        c: float,
+        factors: list[tuple[Tensor, Tensor]],
+        slopes: list[tuple[Tensor, Tensor]],
+    ) -> Tensor:
+        """Return the stress, and add to `slopes` those in each factor's A and B."""
+        squares = factors[0][0].new_zeros(())
+        for rows, columns, target, known in self.strips:
+            each = [
+                _distance(space, a[rows] @ b[columns].T, c**0.5)
+                for space, (a, b) in zip(shape.factors, factors, strict=True)
+            ]
+            distance = each[0][0]
+            if (
+                len(each) > 1
+            ):  # d^2 is the sum of the factors' d_f^2, so dd = d_f / d dd_f
+                distance = torch.stack([own * own for own, _ in each]).sum(0).sqrt_()
+                each = [
+                    (own, run * distance / own.clamp(min=SMALLEST)) for own, run in each
+                ]
+            error = distance.sub_(target).mul_(known)
+            squares += error.view(-1) @ error.view(-1)
+            for (_, run), (a, b), (slope_a, slope_b) in zip(
+                each, factors, slopes, strict=True
+            ):
+                slope = torch.div(error, run, out=run)
+                slope_a[rows].addmm_(slope, b[columns], alpha=2 / self.total)
+                slope_b[columns].addmm_(slope.T, a[rows], alpha=2 / self.total)
+        return squares / self.total
