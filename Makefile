@@ -4,7 +4,7 @@ CONDA ?= $(or $(call found,micromamba),$(call found,mamba),$(call found,conda),$
 ENV := $(CURDIR)/.conda
 IN_ENV := "$(CONDA)" run $(if $(filter conda,$(notdir $(CONDA))),--no-capture-output) -p "$(ENV)"
 
-.PHONY: run test lab lock env tool
+.PHONY: run test lab lock env vllm tool
 
 run: env
 	$(IN_ENV) study run study=demo
@@ -28,6 +28,11 @@ lock:
 		| sed 's/+.*//' > requirements.lock
 
 env: tool .conda/.ready
+
+# For `serve=vllm`. It needs another version of torch, so it has its own environment.
+vllm: env
+	"$(ENV)/bin/python" -m venv .vllm
+	.vllm/bin/pip install -q "vllm==0.36.*"
 
 tool:
 	$(if $(CONDA),,$(error Install micromamba, mamba or conda first: https://mamba.readthedocs.io))

@@ -1,7 +1,9 @@
 """CUDA against the CPU, then speed and memory with random weights at real shapes.
 
-Run with `python benchmarks/gpu_check.py`. It needs no network. With `--tiny` it runs
-the same code at toy shapes, on the CPU if there is no GPU, and measures nothing real.
+Run with `python benchmarks/gpu_check.py`. It needs no network. It writes its rates to
+the store, where `study plan` finds them. With `--tiny` it runs the same code at toy
+shapes, on the CPU if there is no GPU, and measures nothing real. Other arguments are
+overrides, such as `root=DIR`.
 """
 
 import sys
@@ -23,7 +25,9 @@ from helpers.models.hooks import Site, blocks
 from helpers.models.loading import Subject
 from helpers.models.tiny import configuration, make_checkpoint
 from helpers.probes.planted import plant
+from helpers.results import provenance
 from helpers.settings import Sampling, Shape
+from helpers.study.rates import keep_rates
 
 TINY = "--tiny" in sys.argv
 CUDA = torch.cuda.is_available()
@@ -110,8 +114,8 @@ def random_subject(folder: Path, shape: Shape) -> Subject:
     return subject
 
 
-def throughput(name: str, subject: Subject) -> None:
-    """Tokens a second and peak memory of generation and extraction."""
+def throughput(name: str, subject: Subject, shape: Shape) -> dict[str, float]:
+    """Print tokens a second and peak memory, and return the rates of `costs`."""
     scale, rng = 32 if TINY else 1, np.random.default_rng(0)
 
     def ids(count: int, length: int) -> list[list[int]]:
@@ -124,30 +128,44 @@ def throughput(name: str, subject: Subject) -> None:
         "extraction": (32 * 2048, lambda: last_states(subject, ids(32, 2048))),
         "one long trace": (32000, lambda: last_states(subject, ids(1, 32000))),
     }
+    last_states(subject, ids(2, 64))  # warms the kernels up
+    taken = {}
     for job, (tokens, run) in jobs.items():
         if CUDA:
             torch.cuda.reset_peak_memory_stats()
         seconds, _ = timed(run)
+        taken[job] = seconds
         peak = (
             f", peak {torch.cuda.max_memory_allocated() / 1e9:.1f} GB" if CUDA else ""
         )
         print(f"{name}, nf4, {job}: {tokens / scale / seconds:,.0f} tokens/s{peak}")
+
+    # What generation takes beyond its arithmetic is the fixed cost of its steps.
+    token_seconds = taken["extraction"] / (32 * 2048 // scale)
+    arithmetic = token_seconds * 128 * (200 + 256) / scale
+    step = max(0, taken["generation"] - arithmetic) / sampling.max_new_tokens
+    return {
+        "teraflops": 2 * shape.block_parameters / token_seconds / 1e12,
+        "block_milliseconds": 1000 * step / shape.blocks,
+    }
 
 
 if __name__ == "__main__":
     if not (CUDA or TINY):
         sys.exit("There is no CUDA device here, so nothing was checked.")
     print(torch.cuda.get_device_name() if CUDA else "No GPU: the CPU against itself.")
-    models = load_config(["study=minimum"]).models
+    overrides = [argument for argument in sys.argv[1:] if argument != "--tiny"]
+    config = load_config(["study=minimum", *overrides])
+    hardware = "toy shapes" if TINY else provenance.hardware()
     with TemporaryDirectory() as home:
         agreed = agreement(Path(home))
         for model in "r1_qwen_7b", "r1_qwen_32b":
-            shape = models[model].shape.model_copy(
+            shape = config.models[model].shape.model_copy(
                 update=TOY | {"vocab": 1024} if TINY else {}
             )
-            throughput(
-                "toy shape" if TINY else f"shape of {model}",
-                random_subject(Path(home), shape),
-            )
+            name = "toy shape" if TINY else f"shape of {model}"
+            rates = throughput(name, random_subject(Path(home), shape), shape)
+            keep_rates(config.store, hardware, shape, **rates)
             release_memory()
+    print(f"`study plan` will use these rates where costs.hardware is in {hardware!r}.")
     sys.exit(not agreed)

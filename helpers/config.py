@@ -12,11 +12,14 @@ from pydantic import ValidationError
 from yaml import YAMLError
 
 from helpers.errors import StudyError, one_line, unknown
+from helpers.models.checkpoints import was_folder
 from helpers.project import find_project
 from helpers.settings import Config, Task
 
-GROUPS = ("study", "probe", "model", "task", "notebook")
-TEXT_KEYS = ("root", "datasets", "path", "id", "revision", "url")  # taken literally
+GROUPS = ("study", "probe", "serve", "model", "task", "notebook")
+# The values of these keys are taken literally.
+TEXT_KEYS = ("root", "datasets", "path", "id", "revision", "url", "variant", "program")
+SERVED_TIMEOUT = 6 * 3600  # seconds; a request can queue behind many long traces
 # nf4 on the CPU needs widths that are multiples of 64.
 REHEARSAL_SHAPE = {
     "hidden": 64,
@@ -166,8 +169,26 @@ def _resolve_paths(tree: dict[str, Any], project: Path) -> None:
             if holder[key] is not None:
                 holder[key] = project / Path(holder[key]).expanduser()
     for model in tree["models"].values():
-        if (folder := project / str(model["id"])).is_dir():
-            model["id"] = str(folder)
+        written = str(model["id"])
+        folder = project / Path(written).expanduser()
+        store = tree["root"] / "store"
+        if folder.is_dir() or was_folder(store, written, folder, model.get("revision")):
+            model.update(id=str(folder), written_id=written)
+
+
+def _serve_models(tree: dict[str, Any], config: Config) -> None:
+    """Give the server of `serve=` to each model that can use it."""
+    if config.serve is None:
+        return
+    for model in tree["models"].values():
+        if not model.get("server") and not model.get("rope_base"):
+            model["server"] = {
+                "url": "",
+                "launch": config.serve.name,
+                "precision": config.serve.precision,
+                "requests": config.serve.requests,
+                "timeout": SERVED_TIMEOUT,
+            }
 
 
 def _validated(tree: dict[str, Any]) -> Config:
@@ -196,6 +217,8 @@ def load_config(overrides: Iterable[str] = ()) -> Config:
     groups = [f"study={studies[-1]}"]
     if "probe" in chosen:
         groups.append(f"probe={_known(project, 'probe', chosen['probe'])}")
+    if "serve" in chosen:
+        groups.append(f"+serve={_known(project, 'serve', chosen['serve'])}")
     catalog = [
         f"+{group}@{group}s.{name}={name}"
         for group in ("model", "task")
@@ -232,6 +255,7 @@ def load_config(overrides: Iterable[str] = ()) -> Config:
     main = whole.study.task
     tree["tasks"][main] = _patched(tree["tasks"][main], task_patch)
     _resolve_paths(tree, project)
+    _serve_models(tree, whole)
     config = _validated(tree)
     return _rehearsed(config) if config.rehearse else config
 
@@ -247,6 +271,7 @@ def _rehearsed(config: Config) -> Config:
         folder = root / "models" / f"{name}-{shape.architecture}-{shape.blocks}"
         stand_in = {
             "id": str(folder),
+            "written_id": None,
             "revision": None,
             "server": None,
             "shape": shape,

@@ -22,6 +22,11 @@ class Damaged(StudyError):
 class CannotWrite(StudyError):
     """A disk that is full or read-only, on which no work should go on."""
 
+    def __init__(self, path: Path, error: OSError) -> None:
+        super().__init__(
+            f"Cannot write {path}: {error.strerror}. Finished work is kept."
+        )
+
 
 def file_digest(path: Path) -> str:
     """The SHA-256 of a file."""
@@ -47,9 +52,7 @@ def write_atomically(path: Path, data: bytes) -> str:
     except OSError as error:
         if partial.exists():
             partial.unlink()
-        raise CannotWrite(
-            f"Cannot write {path}: {error.strerror}. Finished work is kept."
-        ) from error
+        raise CannotWrite(path, error) from error
     return hashlib.sha256(data).hexdigest()
 
 

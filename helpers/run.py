@@ -19,6 +19,7 @@ from helpers.project import find_project
 from helpers.results.evidence import Evidence
 from helpers.results.record import Record
 from helpers.results.tables import Results, labelled
+from helpers.results.variants import with_variant
 from helpers.store import Entry
 from helpers.tasks.problem import Problem
 from helpers.tasks.selection import Selection
@@ -44,6 +45,10 @@ class Run:
         self.config = load_config(chosen)
         if model not in self.config.models:
             raise StudyError(f"The study {study} does not run {notebook} on {model}.")
+        if declared:
+            self.config, notice = with_variant(self.config)
+            if notice:
+                print(notice)
         self.study = self.config.study
         self.probe = self.config.probe
         self.model = ConfiguredModel(self.config, model)
@@ -83,7 +88,10 @@ class Run:
         problems = self.selection(job.task).entry
         if job.traces:
             self.stored(job.traces)
-        entry = self._maker.ensure(job)
+        try:
+            entry = self._maker.ensure(job)
+        finally:
+            self._maker.stop_server()
         self.record.add_input(entry, problems)
         return entry
 

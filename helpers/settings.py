@@ -20,11 +20,7 @@ from helpers.models.architectures import ARCHITECTURES
 
 Precision = Literal["float32", "bf16", "fp16", "int8", "nf4"]
 WORKSHOP_LAYERS = (8, 12, 16, 19, 21, 23, 25, 27)  # of 28
-
-
-def public_id(id: str) -> str:
-    """Return a hub id as it is, and of a folder only the name."""
-    return Path(id).name if Path(id).is_absolute() else id
+MAIN = "main"  # as a variant, the study's own results
 
 
 class Settings(BaseModel):
@@ -86,12 +82,38 @@ class Server(Settings):
     requests: PositiveInt = 64
     retries: NonNegativeInt = 4
     timeout: PositiveFloat = 3600
+    launch: str | None = None  # set by `serve=`, whose server gets its url as it starts
+
+
+class Serve(Settings):
+    """One file of `params/serve/`: a server that `study run` starts for each model.
+
+    Attributes:
+        name: The engine, as manifests and the paper give it.
+        precision: That at which it runs the weights.
+        program: Its executable, by name or from the project folder.
+        arguments: Its arguments, with the fields that docs/gpu.md lists in braces.
+        environment: Variables to set for it.
+        requests: How many requests it is sent at once.
+        start_minutes: How long it may take to download and load a model.
+    """
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    name: str
+    precision: str
+    program: str
+    arguments: list[str]
+    environment: dict[str, str] = {}
+    requests: PositiveInt = 64
+    start_minutes: PositiveFloat = 60
 
 
 class Model(Settings):
     """One file of `params/model/`."""
 
     id: str
+    written_id: str | None = Field(None, exclude=True)  # of a folder, before resolving
     revision: str | None = None
     label: str | None = None
     base: str | None = None
@@ -111,14 +133,15 @@ class Model(Settings):
     @property
     def public_id(self) -> str:
         """The hub id, or only the name of a folder."""
-        return public_id(self.id)
+        return Path(self.id).name if Path(self.id).is_absolute() else self.id
 
     @property
     def engine(self) -> tuple[str, str]:
         """What writes the traces, and at what precision."""
         if self.server is None:
             return "transformers", self.precision
-        return f"server {self.server.name or ''}".strip(), self.server.precision
+        name = self.server.launch or f"server {self.server.name or ''}".strip()
+        return name, self.server.precision
 
     def layer_set(self, blocks: int) -> list[int]:
         """The blocks to read. By default the workshop's, scaled, and the last three."""
@@ -216,6 +239,7 @@ class Notebook(Settings):
         cut_order: When a budget drops it, from 1 up. Without one it is never dropped.
         listed_models_only: A model that is new to a study does not join it.
         gathers: It runs once, after all the others, on the results of every model.
+        fits: About how many times it calls for fits, which `study plan` prices.
     """
 
     reads: list[Read] = []
@@ -223,6 +247,7 @@ class Notebook(Settings):
     cut_order: PositiveInt | None = None
     listed_models_only: bool = False
     gathers: bool = False
+    fits: NonNegativeInt = 20
 
 
 class Study(Settings):
@@ -246,6 +271,7 @@ class Study(Settings):
     precisions: dict[str, list[Precision]] = {}
     passes: bool = True
     activations: bool = False
+    fallback: str | None = None  # the study that a budget goes down to
 
     @property
     def main_tasks(self) -> list[str]:
@@ -344,6 +370,11 @@ class Costs(Settings):
     prompt_tokens: PositiveInt
     reasoning_tokens: PositiveInt
     answer_tokens: PositiveInt
+    server_gb_per_second: PositiveFloat
+    download_mb_per_second: PositiveFloat
+    load_mb_per_second: PositiveFloat
+    copy_mb_per_second: PositiveFloat
+    fit_seconds: PositiveFloat
 
 
 class Config(Settings):
@@ -356,6 +387,8 @@ class Config(Settings):
     root: Path
     datasets: Path
     rehearse: bool
+    variant: Annotated[str, Field(pattern=r"^\w[\w.-]{0,79}$")] | None
+    serve: Serve | None = None
     stage: Literal["all", "traces", "gpu", "notebooks"]
     rate: NonNegativeFloat
     budget: NonNegativeFloat | None
@@ -376,7 +409,20 @@ class Config(Settings):
     def shown(self) -> list[Path]:
         """The results that the paper shows: those asked for, or else the published."""
         names = self.asked_studies or self.published
-        return [self.root / "results" / name for name in names]
+        return [self.root / "results" / self._with_variant(name) for name in names]
+
+    def _with_variant(self, study: str) -> str:
+        return study if self.variant in (None, MAIN) else f"{study}--{self.variant}"
+
+    @property
+    def name(self) -> str:
+        """The name of the study, and of its variant if this is one."""
+        return self._with_variant(self.study.name)
+
+    @property
+    def runs(self) -> Path:
+        """Logs and notes that belong to this machine, and are never released."""
+        return self.root / "runs"
 
     @property
     def store(self) -> Path:
@@ -384,13 +430,13 @@ class Config(Settings):
 
     @property
     def results(self) -> Path:
-        return self.root / "results" / self.study.name
+        return self.root / "results" / self.name
 
     @property
     def figures(self) -> Path:
         """The project's `figures/`, unless the results are kept elsewhere."""
         home = self.project if self.root == self.project / "data" else self.root
-        return home / "figures" / self.study.name
+        return home / "figures" / self.name
 
     @property
     def pairings(self) -> list[tuple[str, str]]:

@@ -98,11 +98,15 @@ class Entry:
             files = ", ".join(str(file) for _, file in found)
             raise StudyError(f"Damaged shard: {files}. Run again to remake it.")
 
+    def write_spec(self) -> None:
+        """Write `spec.json`, unless it is there."""
+        if not (self.folder / "spec.json").exists():
+            write_record(self.folder / "spec.json", self.spec)
+
     def fill(self, make: Callable[[int], Shard]) -> "Entry":
         """Make each missing shard, unless another worker gets there first."""
         self.check()
-        if not (self.folder / "spec.json").exists():
-            write_record(self.folder / "spec.json", self.spec)
+        self.write_spec()
         for index in self.missing():
             with FileLock(self.folder / f".{index:05}.lock"):
                 if not self._receipt(index).exists():
@@ -127,8 +131,9 @@ class Entry:
 
     def table(self, name: str = "rows", shard: int | None = None) -> pd.DataFrame:
         """One table, from one shard or from all in order."""
-        prefix = "[0-9]*" if shard is None else f"{shard:05}"
-        paths = sorted(self.folder.glob(f"{prefix}.{name}.parquet"))
+        if shard is not None:
+            return pd.read_parquet(self.folder / f"{shard:05}.{name}.parquet")
+        paths = sorted(self.folder.glob(f"[0-9]*.{name}.parquet"))
         return pd.concat(map(pd.read_parquet, paths), ignore_index=True)
 
     def array(self, name: str) -> np.ndarray:

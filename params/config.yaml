@@ -8,6 +8,7 @@ root: ${oc.env:STUDY_ROOT,data}  # holds store/ and results/
 datasets: ${oc.env:STUDY_DATASETS,${root}/datasets}
 rehearse: false
 stage: all  # or traces, gpu, notebooks
+variant: null  # a name under which to keep results apart, or main for the study's own
 
 # The studies that the paper shows. A later one replaces an earlier one's results for
 # the same model and notebook.
@@ -37,3 +38,8 @@ costs:
   prompt_tokens: 200  # of a problem that is not at hand
   reasoning_tokens: 1500  # in a reasoning model's trace
   answer_tokens: 300  # in any other model's
+  server_gb_per_second: 20  # at which a server reads the weights in a decoding step
+  download_mb_per_second: 100
+  load_mb_per_second: 500  # of a checkpoint, from disk
+  copy_mb_per_second: 30  # of the store, to the machine at home
+  fit_seconds: 10  # for one call for fits: 1,000 problems, five seeds and five folds

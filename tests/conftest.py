@@ -119,15 +119,17 @@ def maker(*overrides):
 
 @pytest.fixture
 def loopback():
-    """Starts a server from a function of (path, JSON body) to (status, bytes)."""
+    """Serves a function from (path, JSON body) to (status, bytes, *headers)."""
     servers = []
 
     def start(answer):
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-                status, data = answer(self.path, json.loads(body or "null"))
+                status, data, *headers = answer(self.path, json.loads(body or "null"))
                 self.send_response(status)
+                for header in headers:
+                    self.send_header(*header)
                 self.send_header("Content-Length", str(len(data)))
                 self.end_headers()
                 self.wfile.write(data)

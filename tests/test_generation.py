@@ -4,15 +4,23 @@ import numpy as np
 import pytest
 import torch
 from conftest import SMOL
+from hypothesis import given
+from hypothesis import strategies as st
 from transformers import GenerationConfig
 from transformers.generation import logits_process as reference
 
-from helpers.models import decoding
-from helpers.models.generation import generate, traces
+from helpers.models import decoding, slots
+from helpers.models.generation import complete, generate, request_for, trace_of
 from helpers.models.hooks import blocks
 from helpers.models.loading import Subject
-from helpers.models.sampling import Request, choose
-from helpers.models.text import after_thinking, chat_ids, marker_mask, think_span
+from helpers.models.sampling import Request, choose, penalise
+from helpers.models.text import (
+    after_thinking,
+    chat_ids,
+    marker_mask,
+    question_ids,
+    think_span,
+)
 from helpers.settings import Sampling, Task
 from helpers.tasks import chains
 
@@ -102,10 +110,8 @@ def test_sampling_follows_the_distribution_that_transformers_gives():
     ):
         scores = step(seen, scores)
     requests = [Request(seen[0].tolist(), 1, seed) for seed in range(6000)]
-    shares = (
-        np.bincount(choose(logits.expand(6000, -1), requests, sampling), minlength=30)
-        / 6000
-    )
+    lowered = penalise(logits.clone(), seen.repeat(1, 2), 1.4).expand(6000, -1)
+    shares = np.bincount(choose(lowered, requests, sampling)[:, 0], minlength=30) / 6000
     expected = scores.softmax(1)[0].numpy()
     assert np.array_equal(shares > 0, expected > 0)
     np.testing.assert_allclose(shares, expected, atol=0.02)
@@ -128,13 +134,63 @@ def test_the_context_bounds_a_trace(subject):
 
 
 def test_a_base_model_without_a_template_writes_traces(checkpoint):
-    problems, subject = (
-        chains.generate(Task(reader="chains"), 2),
-        Subject(checkpoint("gpt2")),
+    [problem] = chains.generate(Task(reader="chains"), 1)
+    subject = Subject(checkpoint("gpt2"))
+    ids = question_ids(subject.tokenizer, problem.prompt, "Go.", {})
+    trace = trace_of(subject, generate(subject, {"a": ids}, SAMPLED)[0], "CPU")
+    assert subject.tokenizer.decode(trace.prompt_ids).startswith(problem.prompt)
+    assert trace.text == subject.tokenizer.decode(trace.trace_ids) != ""
+
+
+@given(
+    st.integers(0, 99), st.sampled_from([0.3, 0.95, 1.0]), st.sampled_from([1, 3, 9])
+)
+def test_sorting_only_the_likeliest_tokens_chooses_as_a_full_sort_does(
+    seed, top_p, peak
+):
+    logits = peak * torch.tensor(np.random.default_rng(seed).normal(size=(8, 5000)))
+    requests = [Request([1], 1, seed + k) for k in range(8)]
+    sampling = Sampling(temperature=1, top_p=top_p)
+    everything = sampling.model_copy(update={"top_k": 5000})
+    assert choose(logits, requests, sampling).equal(
+        choose(logits, requests, everything)
     )
-    rows = traces(subject, problems, instruction="Go.", template={}, sampling=SAMPLED)
-    assert subject.tokenizer.decode(rows.prompt_ids[0]).startswith(problems[0].prompt)
-    assert rows.text[1] == subject.tokenizer.decode(rows.trace_ids[1]) != ""
+
+
+@given(st.lists(st.integers(1, 9000), min_size=1, max_size=60), st.integers(0, 2000))
+def test_chunks_cover_every_slot_to_its_length(lengths, call_tokens):
+    found = slots.chunks(lengths, call_tokens)
+    padded = [chunk.longest for chunk in found for _ in range(chunk.start, chunk.stop)]
+    assert all(own <= read for own, read in zip(lengths, padded, strict=True))
+
+
+def test_one_long_trace_does_not_pad_the_others():
+    assert sum(c.tokens for c in slots.chunks([8000] + [500] * 127, 512)) == 71_500
+
+
+def test_chunking_and_sorting_the_slots_change_no_token(each, monkeypatch):
+    sampling = SAMPLED.model_copy(update={"repetition_penalty": 1.3})
+    sharpened(each).batch_traces = 1
+    expected = tokens(each, sampling)
+    each.batch_traces = 5
+    sorts = []
+    reorder = slots.Slots.reorder
+    monkeypatch.setattr(slots.Slots, "reorder", lambda *a: sorts.append(reorder(*a)))
+    monkeypatch.setitem(slots.CALL_TOKENS, "cpu", 0)
+    monkeypatch.setattr(decoding, "SORT_EVERY", 1)
+    monkeypatch.setattr(decoding, "SORT_GAIN", 1.1)
+    monkeypatch.setattr(decoding, "HEADROOM", 2)
+    assert tokens(each, sampling) == expected and sorts
+
+
+def test_a_trace_that_goes_on_is_the_one_that_was_never_cut(subject):
+    sampling = SAMPLED.model_copy(update={"repetition_penalty": 1.3})
+    whole = generate(sharpened(subject), PROMPTS, sampling)
+    again = [
+        request_for(subject, r.name, r.prompt, sampling, r.tokens[:3]) for r in whole
+    ]
+    complete(subject, again, sampling)
+    assert again == whole
 
 
 def test_real_smollm2_answers_a_plain_question():

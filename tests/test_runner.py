@@ -11,10 +11,11 @@ from helpers import StudyError
 from helpers.config import load_config
 from helpers.project import TEMPLATE, init
 from helpers.results.tables import Results
-from helpers.study.costs import Planner
+from helpers.study.budget import _cuts, report, within_budget
 from helpers.study.notebooks import execute
-from helpers.study.plan import plan_table, report, within_budget
+from helpers.study.plan import Plan
 from helpers.study.preflight import check_disk
+from helpers.study.rates import keep_rates
 from helpers.study.runner import run_study
 
 
@@ -54,26 +55,63 @@ def test_a_rehearsal_runs_offline_and_cannot_reach_the_paper(project, monkeypatc
 
 
 def test_the_plan_cuts_in_order_until_it_meets_the_budget(project):
-    whole = plan_table(Planner(load_config(["study=full"])))
-    assert whole.dollars.sum() == pytest.approx(2.75 * whole.hours.sum())
-    assert whole.memory_gb.max() < 80 and whole.passes_hours.sum() > 0
-    assert not whole.jobs_done.any() and whole.jobs_left.all()
-    without = whole[whole.notebook != "7_llama70b"].dollars.sum()
+    whole = Plan(load_config(["study=full"]))
+    table = whole.table
+    assert table.memory_gb.max() < 80 and table.passes_hours.sum() > 0
+    assert not table.jobs_done.any() and table.jobs_left.all()
+    assert all(whole.overheads.values())
+    assert (
+        whole.dollars > 2.75 * table.hours.sum() == pytest.approx(table.dollars.sum())
+    )
+    assert whole.hours(4) > 2 * table.hours.sum()
+
+    without = Plan(load_config(["study=full", "study.skip=[7_llama70b]"])).dollars
     for budget, passes in (without + 0.01, "true"), (without - 0.01, "false"):
-        _, table, cuts = within_budget(load_config(["study=full", f"budget={budget}"]))
+        plan, cuts = within_budget(load_config(["study=full", f"budget={budget}"]))
         assert cuts == ["study.skip=[7_llama70b]", f"study.passes={passes}"]
-        assert table.dollars.sum() <= budget
+        assert plan.dollars <= budget
     said = report(load_config(["study=full", "budget=1"]))
-    assert "still over" in said and "4_geometry" in said
+    assert "still over" in said and "'study=minimum'" in said
     assert not (project / "data").exists()
 
 
-def test_too_little_disk_stops_a_run_before_it_starts(project, monkeypatch):
-    config = load_config(["study=workshop"])
-    monkeypatch.setattr(
-        shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(1e8)
+def test_a_budget_drops_the_models_that_only_a_cut_notebook_judges():
+    *_, cuts, last = _cuts(load_config(["study=full"]))
+    assert "qwq_32b" not in cuts[-1] and "qwen_32b" in cuts[-1].split(",")
+    assert last == ["study=minimum"]
+
+
+def test_a_plan_needs_no_shape_and_says_when_it_fits(project):
+    said = report(load_config(["study=tiny", "budget=5", "rate=2"]))
+    assert "With no cut, it fits" in said and "token_limit" in said
+    assert not (project / "data").exists()
+
+
+def test_the_plan_uses_the_rates_that_were_checked_on_its_hardware(project):
+    config = load_config(["study=workshop", "model=qwen_7b"])
+    stated = Plan(config).table.hours.sum()
+    shape = config.models["qwen_7b"].shape
+    keep_rates(config.store, "1 x A100", shape, teraflops=150, block_milliseconds=2.4)
+    assert Plan(config).table.hours.sum() == stated
+    keep_rates(config.store, "1 x H100", shape, teraflops=150, block_milliseconds=2.4)
+    table = Plan(config).table
+    assert (
+        table.hours.sum() == pytest.approx(2 * stated) and table.basis[0] == "checked"
     )
-    with pytest.raises(StudyError, match=r"0\.1 GB free"):
+
+
+def test_the_store_and_the_checkpoints_add_up_on_one_disk(project, monkeypatch):
+    config = load_config(["study=workshop", "model=r1_qwen_7b"])
+    plan = Plan(config)
+    both = plan.table.disk_gb.sum() * 1e9 + plan.planner.checkpoint_bytes("r1_qwen_7b")
+    usage = namedtuple("Usage", "free")
+    monkeypatch.setattr("helpers.study.preflight.HF_HUB_CACHE", project)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage(both + 1e6))
+    check_disk(config, ["r1_qwen_7b"])
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage(both - 1e6))
+    with pytest.raises(
+        StudyError, match=r"the store .* and .* the checkpoints .* free"
+    ):
         check_disk(config, ["r1_qwen_7b"])
 
 

@@ -1,22 +1,26 @@
 import json
 import os
-import socket
-import subprocess
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import gguf
 import pytest
 import requests
+from conftest import maker
 
 from helpers import StudyError
+from helpers.config import load_config
 from helpers.models import server as remote
+from helpers.models.checkpoints import Checkpoint
+from helpers.models.configured import ConfiguredModel
 from helpers.models.generation import generate
-from helpers.models.loading import Subject
+from helpers.models.launcher import Launched, command
+from helpers.passes.base import Job
 from helpers.settings import Sampling, Server
+from helpers.study.workers import passes
 
 PROMPTS = {"a": [5, 6, 7], "b": [300, 41, 9, 500, 77], "c": [400]}
+TRACES = Job("traces", "chains")
 GREEDY = Sampling(max_new_tokens=6)
 # The fields of vLLM's CompletionRequest that we rely on.
 VLLM = {
@@ -69,7 +73,7 @@ def test_vllms_form_with_retries_and_no_weights(subject, loopback):
     [
         (lambda body: (503, b"busy"), 3, "try 3: status 503"),
         (lambda body: (200, b"<html>"), 3, "try 3"),
-        (lambda body: (400, b"too long"), 1, "too long"),
+        (lambda body: (404, b"no such model"), 1, "no such model"),
         (lambda body: vllm_reply(body, None), 1, "lacks token ids"),
         (lambda body: vllm_reply(body, [8]), 1, "returned 1 ids"),
         (lambda body: vllm_reply({"prompt": [0, 5, 6]}), 1, "counted 3 prompt"),
@@ -93,7 +97,7 @@ def test_a_failing_server_is_tried_a_bounded_number_of_times(
 
 def write_gguf(subject, path):
     config, writer = subject.config, gguf.GGUFWriter(path, "qwen2")
-    writer.add_context_length(256)
+    writer.add_context_length(1024)
     writer.add_embedding_length(config.hidden_size)
     writer.add_block_count(config.num_hidden_layers)
     writer.add_feed_forward_length(config.intermediate_size)
@@ -118,35 +122,85 @@ def write_gguf(subject, path):
 
 
 @pytest.fixture
-def llama(checkpoint, tmp_path):
-    if not Path(program := os.environ.get("LLAMA_SERVER", "")).is_file():
+def llama(project, subject):
+    """The overrides with which llama.cpp serves the model `tiny`."""
+    if not Path(os.environ.get("LLAMA_SERVER", "")).is_file():
         pytest.skip("LLAMA_SERVER is not set")
-    write_gguf(Subject(checkpoint()), tmp_path / "tiny.gguf")
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    options = f"--host 127.0.0.1 --port {port} -t 1 --log-disable"
-    options += " -ctk f32 -ctv f32 -m tiny.gguf"
-    command = [program, *options.split(), "--alias", checkpoint()]
-    with subprocess.Popen(command, cwd=tmp_path) as process:
-        try:
-            for _ in range(300):
-                time.sleep(0.1)
-                assert process.poll() is None
-                with suppress(requests.ConnectionError):
-                    if requests.get(f"http://127.0.0.1:{port}/health").ok:
-                        break
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            process.kill()
+    (project / "gguf").mkdir()
+    write_gguf(subject, project / "gguf/tiny.gguf")
+    return ["serve=llama_cpp", "model.sampling.temperature=0"]
 
 
 def test_llama_cpp_gives_the_same_greedy_tokens_as_transformers(subject, llama):
-    ours = generate(subject, PROMPTS, GREEDY)
-    assert ask(subject, llama, PROMPTS) == ours and len(ours[0].tokens) == 6
-    subject.stop_ids = {ours[1].tokens[2]}
-    assert ask(subject, llama, PROMPTS) == generate(subject, PROMPTS, GREEDY)
-    warm = Sampling(temperature=1, top_k=3, max_new_tokens=6)
-    assert (
-        ask(subject, llama, PROMPTS, warm) == ask(subject, llama, PROMPTS, warm) != ours
+    launched = Launched(maker(*llama).model, 256)
+    try:
+        url = launched.address
+        ours = generate(subject, PROMPTS, GREEDY)
+        assert ask(subject, url, PROMPTS) == ours and len(ours[0].tokens) == 6
+        subject.stop_ids = {ours[1].tokens[2]}
+        assert ask(subject, url, PROMPTS) == generate(subject, PROMPTS, GREEDY)
+        warm = Sampling(temperature=1, top_k=3, max_new_tokens=6)
+        sampled = ask(subject, url, PROMPTS, warm)
+        assert ask(subject, url, PROMPTS, warm) == sampled != ours
+    finally:
+        launched.stop()
+
+
+def test_one_setting_starts_the_server_and_stops_it_before_the_states(llama):
+    served = maker(*llama)
+    traces = served.ensure(TRACES)
+    assert (traces.spec["engine"], traces.spec["precision"]) == ("llama.cpp", "float32")
+    assert not served.subject(TRACES).loaded
+    address = served._launched.address
+    assert address.startswith("http://127.0.0.1:")
+    assert requests.get(f"{address}/health").ok
+    served.ensure(Job("replay", "chains"))
+    with pytest.raises(requests.ConnectionError):
+        requests.get(f"{address}/health")
+    ours = maker(llama[1]).ensure(TRACES)
+    assert ours != traces and ours.table().text.equals(traces.table().text)
+
+
+def test_a_server_that_dies_is_named_with_its_last_words(llama, project):
+    (project / "gguf/tiny.gguf").write_bytes(b"cut")
+    said = passes(maker(*llama).model.config.overrides, "tiny")
+    assert said.count("llama.cpp died with status 1") == 1 and "model" in said
+
+
+def test_a_server_that_is_never_ready_is_given_up_and_ended(project):
+    sleeper = [
+        "serve.program=sh",
+        "serve.arguments=[-c,'sleep 99 & echo $! >pid; wait']",
+    ]
+    with pytest.raises(StudyError, match="not ready after"):
+        maker("serve=vllm", "serve.start_minutes=0.02", *sleeper).ensure(TRACES)
+    state = Path("/proc", (project / "pid").read_text().strip(), "stat")
+    assert not state.exists() or state.read_text().split()[2] == "Z"
+
+
+def test_vllm_gets_loopback_the_revision_a_context_and_both_cards(project):
+    config = load_config(["study=full", "serve=vllm", "serve.program=true"])
+    model = ConfiguredModel(config, "r1_llama_70b")
+    model.checkpoint = Checkpoint("abc123", model.settings.shape)
+    words = " ".join(command(model, 9216, 8001))
+    for part in "--host 127.0.0.1", "--revision abc123", "--max-model-len 9216":
+        assert part in words
+    assert "--tensor-parallel-size 2" in words and "trust" not in words
+    assert (model.settings.engine, model.settings.precision) == (
+        ("vllm", "bf16"),
+        "nf4",
     )
+    assert config.models["r1_qwen_7b_wrapped"].server is None
+    with pytest.raises(StudyError, match="Cannot find"):
+        maker("serve=vllm").ensure(TRACES)
+
+
+def test_retry_after_is_waited_for(subject, loopback):
+    times = []
+
+    def answer(_, body):
+        times.append(time.monotonic())
+        return vllm_reply(body) if times[1:] else (429, b"", ("Retry-After", "1"))
+
+    ask(subject, loopback(answer))
+    assert times[1] - times[0] >= 1

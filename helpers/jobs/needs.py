@@ -38,7 +38,7 @@ def model_jobs(config: Config, model: str) -> list[Job]:
     """List a model's jobs: traces first, and in an order that loads weights least."""
     notebooks = [notebook for notebook, name in config.pairings if name == model]
     jobs = dict.fromkeys(job for n in notebooks for job in needs(config, n, model))
-    generating = [job for job in jobs if job.model_pass.folder == "traces"]
+    generating = [job for job in jobs if job.writes_traces]
     if config.stage == "traces":
         return generating
     others = [job for job in jobs if job not in generating]

@@ -3,8 +3,11 @@
 import math
 from typing import Any
 
-from helpers.files import digest
+import pandas as pd
+
+from helpers.jobs.bank import Bank
 from helpers.models.configured import ConfiguredModel
+from helpers.models.replies import trace_table
 from helpers.passes.base import Job
 from helpers.store import Entry
 from helpers.tasks.problem import Problem
@@ -36,7 +39,7 @@ class Stored:
             "revision": model.checkpoint.revision,
             "precision": job.precision or model.settings.precision,
             "untrained": job.untrained,
-            "problems": digest([problem.to_json() for problem in problems]),
+            "problems": self.selections[job.task].digest_of(problems),
             "shard": model_pass.shard_size(model.config.study),
         }
         spec.update(model_pass.key(model, job))
@@ -58,3 +61,26 @@ class Stored:
             return 0.0
         entry = self.entry(job)
         return len(entry.missing()) / entry.spec["shards"] if entry else 1.0
+
+    def share_unpaid(self, job: Job) -> float:
+        """Give the share of a job that the model has still to compute."""
+        left = self.share_left(job)
+        entry = self.entry(job)
+        if not (left and entry and job.writes_traces):
+            return left
+        problems = self.problems(job)
+        unpaid = Bank(self.model.config.store, entry.spec).unpaid(problems)
+        return min(left, len(unpaid) / len(problems))
+
+    def written(self, task: str) -> pd.DataFrame:
+        """Give the traces of a task so far, even while more are being generated."""
+        job = Job("traces", task)
+        entry = self.entry(job)
+        assert entry is not None
+        if entry.spec["shards"] and not entry.missing():
+            return entry.table()
+        bank = Bank(self.model.config.store, entry.spec)
+        keyed = [(bank.key(problem), problem) for problem in self.problems(job)]
+        known = bank.traces(key for key, _ in keyed)
+        problems = [problem for key, problem in keyed if key in known]
+        return trace_table(problems, [known[key] for key, _ in keyed if key in known])

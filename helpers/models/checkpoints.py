@@ -1,15 +1,44 @@
 """Pins each model to one revision, so that stored work is found again offline."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
+from typing import Any
 
-from huggingface_hub import hf_hub_download
+import huggingface_hub
 
 from helpers.errors import StudyError, one_line
-from helpers.files import digest, file_digest, read_pin, write_record
+from helpers.files import (
+    Damaged,
+    digest,
+    file_digest,
+    read_pin,
+    read_record,
+    write_record,
+)
 from helpers.models.architectures import architecture
 from helpers.settings import Model, Shape
+
+# The files of a folder that loading reads. No other can change what the model does.
+LOADED = (
+    "*.safetensors",
+    "*.safetensors.index.json",
+    "config.json",
+    "generation_config.json",
+    "adapter_config.json",
+    "tokenizer.*",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "chat_template.*",
+    "vocab.*",
+    "merges.txt",
+    "*.model",
+)
+MAX_NEW_FILES = 3  # added to a folder since an earlier release hashed all of its files
 
 
 class Unavailable(StudyError):
@@ -42,41 +71,79 @@ def _shape(source: str, config: dict) -> Shape:
     )
 
 
-def _pin_path(store: Path, model: Model) -> Path:
-    return store / "pins" / f"model-{digest([model.id, model.revision])[:20]}.json"
+def _pin_path(store: Path, id: str, revision: str | None) -> Path:
+    return store / "pins" / f"model-{digest([id, revision])[:20]}.json"
 
 
-def _files(model: Model) -> list[Path]:
-    return sorted(path for path in Path(model.id).glob("[!.]*") if path.is_file())
+def _own_pin(store: Path, model: Model) -> Path:
+    """A folder is pinned under its id as written, which every machine shares."""
+    return _pin_path(store, model.written_id or model.id, model.revision)
+
+
+def was_folder(store: Path, id: str, folder: Path, revision: str | None) -> bool:
+    """Say whether the store was made from a folder of this id, which may be gone."""
+    with suppress(FileNotFoundError, Damaged):
+        return bool(read_record(_pin_path(store, id, revision)).get("content"))
+    return _pin_path(store, str(folder), revision).exists()
+
+
+def _files(model: Model) -> tuple[list[Path], list[Path]]:
+    """List the files of a model's folder that loading reads, and the others."""
+    every = sorted(path for path in Path(model.id).glob("[!.]*") if path.is_file())
+    loaded = [path for path in every if any(map(path.match, LOADED))]
+    return loaded, [path for path in every if path not in loaded]
 
 
 def _stamp(model: Model) -> str:
-    """Changes when a folder's files do, and costs no reading."""
-    return digest(
-        [(p.name, p.stat().st_size, p.stat().st_mtime) for p in _files(model)]
-    )
+    """Changes when a folder's weights do, and costs no reading."""
+    loaded, _ = _files(model)
+    stats = {path.name: path.stat() for path in loaded}
+    return digest({k: (s.st_size, s.st_mtime, s.st_ctime) for k, s in stats.items()})
 
 
 def pinned(store: Path, model: Model) -> Checkpoint | None:
     """What the store last used for this model, unless its folder has changed."""
-    if (record := read_pin(_pin_path(store, model))) is None:
+    record = read_pin(_own_pin(store, model))
+    record = record or read_pin(_pin_path(store, model.id, model.revision))
+    if record is None:
         return None
     if Path(model.id).is_dir() and record["stamp"] != _stamp(model):
         return None
     return Checkpoint(record["revision"], Shape(**record["shape"]))
 
 
-def _inspect(model: Model) -> Checkpoint:
+def _pins(store: Path) -> Iterator[dict[str, Any]]:
+    for path in sorted(store.glob("pins/model-*.json")):
+        with suppress(Damaged):
+            yield read_record(path)
+
+
+def _folder_revision(model: Model, pins: list[dict[str, Any]]) -> tuple[str, str]:
+    """Give a folder's revision, and the hash of the files that loading reads.
+
+    The two are equal, unless the same weights are known under another revision. Release
+    0.1.0 hashed every file of the folder, and its traces are stored under that hash.
+    """
+    loaded, others = _files(model)
+    checksums = {path.name: file_digest(path) for path in loaded}
+    content = digest(checksums)
+    for record in pins:
+        if record.get("content", record["revision"]) == content:
+            return record["revision"], content
+    earlier = {record["revision"] for record in pins if "content" not in record}
+    if any(len(revision) == len(content) for revision in earlier):
+        rest = [(path.name, file_digest(path)) for path in others]
+        for added in range(min(MAX_NEW_FILES, len(rest)) + 1):
+            for then in combinations(rest, len(rest) - added):
+                if (revision := digest(checksums | dict(then))) in earlier:
+                    return revision, content
+    return content, content
+
+
+@contextmanager
+def _reaching(model: Model) -> Iterator[None]:
     try:
-        if Path(model.id).is_dir():
-            path = Path(model.id, "config.json")
-            revision = digest({p.name: file_digest(p) for p in _files(model)})
-        else:
-            path = Path(
-                hf_hub_download(model.id, "config.json", revision=model.revision)
-            )
-            revision = path.parent.name
-        return Checkpoint(revision, _shape(model.id, json.loads(path.read_text())))
+        yield
     except StudyError:
         raise
     except Exception as error:  # the hub client has its own family of errors
@@ -85,16 +152,60 @@ def _inspect(model: Model) -> Checkpoint:
         ) from error
 
 
+def _config_file(model: Model) -> Path:
+    if Path(model.id).is_absolute() or Path(model.id).is_dir():
+        return Path(model.id, "config.json")
+    download = huggingface_hub.hf_hub_download
+    return Path(download(model.id, "config.json", revision=model.revision))
+
+
+def reachable_shape(model: Model) -> Shape:
+    """Read a model's shape from its config.json, with no weights."""
+    with _reaching(model):
+        return _shape(model.id, json.loads(_config_file(model).read_text()))
+
+
+def _inspect(store: Path, model: Model) -> dict[str, Any]:
+    """Make the record that pins a model."""
+    with _reaching(model):
+        path = _config_file(model)
+        shape = _shape(model.id, json.loads(path.read_text()))
+        revision, content = path.parent.name, None
+        if Path(model.id).is_dir():
+            revision, content = _folder_revision(model, list(_pins(store)))
+    return {
+        "revision": revision,
+        "content": content,
+        "stamp": _stamp(model),
+        "shape": shape.model_dump(),
+    }
+
+
+def known(store: Path, model: Model) -> Checkpoint | None:
+    """Find the checkpoint that stored work is under, with no writing or network."""
+    checkpoint = pinned(store, model)
+    if checkpoint is None and Path(model.id).is_dir() and any(_pins(store)):
+        record = _inspect(store, model)
+        return Checkpoint(record["revision"], Shape(**record["shape"]))
+    return checkpoint
+
+
+def has_changed(store: Path, model: Model, revision: str) -> bool:
+    """Say whether the weights that would be loaded now are not those of a revision."""
+    if checkpoint := pinned(store, model):
+        return checkpoint.revision != revision
+    if not Path(model.id).is_dir():
+        return False
+    pins = [record for record in _pins(store) if record["revision"] == revision]
+    return _folder_revision(model, pins or [{"revision": revision}])[0] != revision
+
+
 def pin(store: Path, model: Model) -> Checkpoint:
     """The checkpoint to use, checked against the model's settings."""
     if (checkpoint := pinned(store, model)) is None:
-        checkpoint = _inspect(model)
-        record = {
-            "revision": checkpoint.revision,
-            "stamp": _stamp(model),
-            "shape": checkpoint.shape.model_dump(),
-        }
-        write_record(_pin_path(store, model), record)
+        record = _inspect(store, model)
+        write_record(_own_pin(store, model), record)
+        checkpoint = Checkpoint(record["revision"], Shape(**record["shape"]))
     for key in "architecture", "blocks", "hidden":
         actual = getattr(checkpoint.shape, key)
         if model.shape and getattr(model.shape, key) != actual:

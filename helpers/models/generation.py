@@ -1,16 +1,53 @@
-"""Traces: what a model writes for each problem, kept as token ids."""
+"""Continues prompts, in this process or on a server."""
 
-import pandas as pd
+from collections.abc import Sequence
 
 from helpers.files import digest
 from helpers.models import server as remote
 from helpers.models.decoding import Decoder
 from helpers.models.loading import Subject
-from helpers.models.sampling import Request
-from helpers.models.text import after_thinking, chat_ids, think_span
+from helpers.models.replies import Trace
+from helpers.models.sampling import Listener, Request
+from helpers.models.text import think_span
 from helpers.settings import Sampling, Server
-from helpers.tasks.answers import grade
-from helpers.tasks.problem import Problem
+
+
+def request_for(
+    subject: Subject,
+    name: str,
+    prompt: Sequence[int],
+    sampling: Sampling,
+    begun: Sequence[int] = (),
+) -> Request:
+    """Ask for a prompt to be continued, after any tokens with which it was begun.
+
+    The name sets the seed. A request with no room for more tokens has already stopped.
+    """
+    limit = min(sampling.max_new_tokens, subject.context - len(prompt))
+    seed = int(digest([sampling.seed, name])[:7], 16)
+    request = Request(list(map(int, prompt)), limit, seed, name=name)
+    if limit <= 0:
+        request.stop = "too_long"
+    else:
+        request.tokens = list(map(int, begun[:limit]))
+        if len(request.tokens) == limit:
+            request.stop = "length"
+    return request
+
+
+def complete(
+    subject: Subject,
+    requests: list[Request],
+    sampling: Sampling,
+    server: Server | None = None,
+    listener: Listener | None = None,
+) -> None:
+    """Generate into each request that has not stopped, on a server if one is given."""
+    todo = [request for request in requests if request.stop is None]
+    if server:
+        remote.run(server, subject, todo, sampling, listener or Listener())
+    else:
+        Decoder(subject, sampling, listener).run(todo)
 
 
 def generate(
@@ -19,52 +56,17 @@ def generate(
     sampling: Sampling,
     server: Server | None = None,
 ) -> list[Request]:
-    """Continue each named prompt, on a server if one is given.
-
-    A prompt's name sets its seed. One that fills the context stops as `too_long`.
-    """
-    requests = []
-    for name, ids in prompts.items():
-        limit = min(sampling.max_new_tokens, subject.context - len(ids))
-        seed = int(digest([sampling.seed, name])[:7], 16)
-        requests.append(
-            Request(ids, limit, seed, stop=None if limit > 0 else "too_long")
-        )
-    todo = [request for request in requests if request.stop is None]
-    if server:
-        remote.run(server, subject, todo, sampling)
-    else:
-        Decoder(subject, sampling).run(todo)
+    """Continue each named prompt from its start."""
+    requests = [
+        request_for(subject, name, ids, sampling) for name, ids in prompts.items()
+    ]
+    complete(subject, requests, sampling, server)
     return requests
 
 
-def traces(
-    subject: Subject,
-    problems: list[Problem],
-    *,
-    instruction: str,
-    template: dict,
-    sampling: Sampling,
-    server: Server | None = None,
-) -> pd.DataFrame:
-    """One row a problem: `id, prompt_ids, trace_ids, stop, think, correct, text`."""
-    tokenizer, rows = subject.tokenizer, []
-    prompts = {
-        p.id: chat_ids(tokenizer, f"{p.prompt}\n{instruction}", template)
-        for p in problems
-    }
-    requests = generate(subject, prompts, sampling, server)
-    for problem, request in zip(problems, requests, strict=True):
-        text = tokenizer.decode(request.tokens)
-        think = think_span(tokenizer.decode(request.prompt), text)
-        reply = after_thinking(text, think)
-        rows.append(
-            {
-                "id": problem.id,
-                "prompt_ids": request.prompt,
-                "trace_ids": request.tokens,
-            }
-            | {"stop": request.stop, "think": think, "text": text}
-            | {"correct": grade(reply, problem.answer, request.stop == "end")}
-        )
-    return pd.DataFrame(rows).astype({"correct": "boolean"})
+def trace_of(subject: Subject, request: Request, hardware: str) -> Trace:
+    """Decode a request that has stopped."""
+    tokens = [] if request.stop == "refused" else request.tokens
+    text = subject.tokenizer.decode(tokens)
+    think = think_span(subject.tokenizer.decode(request.prompt), text)
+    return Trace(request.prompt, tokens, str(request.stop), think, text, hardware)

@@ -175,6 +175,10 @@ class Subject:
     def loaded(self) -> bool:
         return "network" in vars(self)
 
+    def unload(self) -> None:
+        """Let go of the weights, which load again on their next use."""
+        vars(self).pop("network", None)
+
     @cached_property
     def network(self) -> Network:
         # transformers would keep the saved quantisation, whatever was asked for.

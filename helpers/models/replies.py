@@ -1,16 +1,54 @@
-"""How a table of traces is graded and summed up. It needs no model."""
+"""A table of traces, and how it is graded and summed up. It needs no model."""
 
+import re
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
-from helpers.models.text import after_thinking
+from helpers.models.text import after_thinking, marker_pattern
 from helpers.tasks.answers import grade
 from helpers.tasks.problem import Problem
 
 NO_TRACE = ("too_long", "refused")  # stop reasons for which nothing was written
 LOOP_WORDS = 8  # a trace loops if its last so many words
 LOOP_REPEATS = 4  # appear this often in it
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What a model wrote for one problem. docs/formats.md describes the first five.
+
+    Attributes:
+        hardware: What it was written on.
+        generated: How many of its tokens are new, and not from another stored entry.
+        seconds: Its share of the time that those took.
+    """
+
+    prompt_ids: Sequence[int]
+    trace_ids: Sequence[int]
+    stop: str
+    think: str
+    text: str
+    hardware: str
+    generated: int = 0
+    seconds: float = 0.0
+
+
+def trace_table(problems: list[Problem], traces: list[Trace]) -> pd.DataFrame:
+    """Give a row for each problem and its trace."""
+    return pd.DataFrame(
+        {
+            "id": [problem.id for problem in problems],
+            "prompt_ids": [np.asarray(t.prompt_ids, np.int64) for t in traces],
+            "trace_ids": [np.asarray(t.trace_ids, np.int64) for t in traces],
+            "stop": [trace.stop for trace in traces],
+            "think": [trace.think for trace in traces],
+            "text": [trace.text for trace in traces],
+        }
+    )
 
 
 def graded(traces: pd.DataFrame, problems: list[Problem]) -> pd.Series:
@@ -49,3 +87,33 @@ def shares(traces: pd.DataFrame, problems: list[Problem]) -> dict[str, float]:
         "looping": written.text.map(loops).astype(float).mean(),
         "mean_tokens": written.trace_ids.map(len).astype(float).mean(),
     }
+
+
+def health(
+    traces: pd.DataFrame, problems: list[Problem], markers: list[str]
+) -> dict[str, str]:
+    """Give the figures that show whether a model's traces are worth paying for."""
+    found = shares(traces, problems)
+    pattern = marker_pattern(markers)
+    words = sum(len(text.split()) for text in traces.text)
+    marked = sum(len(pattern.findall(text)) for text in traces.text)
+    named = {
+        "accuracy": found["accuracy"],
+        "cut off": found["truncated"],
+        "unread": found["unread"],
+        "looping": found["looping"],
+        "marker rate": marked / max(1, words),
+    }
+    shown = {name: "-" if pd.isna(x) else f"{x:.1%}" for name, x in named.items()}
+    return {**shown, "mean tokens": f"{np.nan_to_num(found['mean_tokens']):.0f}"}
+
+
+def printable(text: str) -> str:
+    """Write out each control character, so that a text cannot command a terminal."""
+    controls = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+    return re.sub(controls, lambda found: ascii(found[0])[1:-1], text)
+
+
+def with_markers(text: str, markers: list[str]) -> str:
+    """Give a trace for reading, with each thinking token as [[So]]."""
+    return printable(marker_pattern(markers).sub(r"[[\g<0>]]", text))

@@ -1,5 +1,6 @@
 """Requests for text, and the choice of each next token."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,12 +9,22 @@ from torch import Tensor
 
 from helpers.settings import Sampling
 
+FIRST_LOOK = 64  # of the likeliest tokens, which nearly always hold the choice
+WIDENING = 32
+
 
 @dataclass
 class Request:
     """A prompt, and what has been generated for it so far.
 
-    `tokens` leaves out the end-of-text token. `stop` becomes `end` or `length`.
+    Attributes:
+        prompt: The ids of the prompt.
+        limit: The most tokens in all, those that it already has included.
+        seed: Sets its random numbers.
+        tokens: The ids so far, without the end-of-text token.
+        stop: Why it stopped: `end`, `length`, `too_long` or `refused`.
+        name: What messages call it.
+        refusal: What a server said in refusing it.
     """
 
     prompt: list[int]
@@ -21,6 +32,8 @@ class Request:
     seed: int
     tokens: list[int] = field(default_factory=list)
     stop: str | None = None
+    name: str = ""
+    refusal: str = ""
 
     @property
     def length(self) -> int:
@@ -36,31 +49,61 @@ class Request:
             self.stop = "length"
 
 
-def choose(logits: Tensor, requests: list[Request], sampling: Sampling) -> list[int]:
-    """The next token of each request, from its logits (requests, vocabulary).
+@dataclass(frozen=True)
+class Listener:
+    """Is told of each request as it stops, and of each count of new tokens."""
+
+    finished: Callable[[Request], object] = id
+    wrote: Callable[[int], object] = int
+
+
+def penalise(logits: Tensor, history: Tensor, penalty: float) -> Tensor:
+    """Lower, in place, the logits of the ids in each row's history (rows, tokens)."""
+    seen = logits.gather(1, history)
+    lowered = torch.where(seen > 0, seen / penalty, seen * penalty)
+    return logits.scatter_(1, history, lowered)
+
+
+def _pick(chance: Tensor, draws: Tensor, top_p: float) -> Tensor:
+    """Give the place that each draw falls on, among chances in falling order."""
+    total = (chance * (chance.cumsum(1) - chance < top_p)).cumsum(1)
+    return torch.searchsorted(total, draws * total[:, -1:])
+
+
+def _from_nucleus(chances: Tensor, draws: Tensor, top_p: float, width: int) -> Tensor:
+    """Choose as if all tokens were sorted, and sort only as many as each row needs."""
+    vocab = chances.shape[1]
+    chance, tokens = chances.topk(min(width, vocab))
+    if width >= vocab:
+        return tokens.gather(1, _pick(chance, draws, top_p))
+    total = chance.cumsum(1)
+    if top_p < 1:
+        places = _pick(chance, draws, top_p)
+        beyond = total[:, -1] < top_p
+    else:
+        places = torch.searchsorted(total, draws)
+        beyond = places[:, 0] == width
+    chosen = tokens.gather(1, places.clamp(max=width - 1))
+    if beyond.any():
+        wider = width * WIDENING
+        chosen[beyond] = _from_nucleus(chances[beyond], draws[beyond], top_p, wider)
+    return chosen
+
+
+def choose(logits: Tensor, requests: list[Request], sampling: Sampling) -> Tensor:
+    """Give the next token (requests, 1), from float32 logits (requests, vocabulary).
 
     The random number depends only on the request's seed and position, so the rest
     of the batch can change a trace only through rounding in the logits.
     """
-    logits = logits.float()
-    if (penalty := sampling.repetition_penalty) != 1:
-        seen = [np.unique(request.prompt + request.tokens) for request in requests]
-        rows = np.repeat(np.arange(len(seen)), [len(tokens) for tokens in seen])
-        at = tuple(
-            torch.as_tensor(np.stack([rows, np.concatenate(seen)])).to(logits.device)
-        )
-        old = logits[at]
-        logits = logits.index_put(
-            at, torch.where(old > 0, old / penalty, old * penalty)
-        )
     if sampling.temperature == 0:
-        return logits.argmax(1).tolist()
-    top, tokens = logits.topk(min(sampling.top_k or logits.shape[1], logits.shape[1]))
-    chance = (top / sampling.temperature).softmax(1)
-    chance *= chance.cumsum(1) - chance < sampling.top_p
-    total = chance.cumsum(1)
-    draws = [
-        [np.random.default_rng([r.seed, len(r.tokens)]).random()] for r in requests
-    ]
-    picks = torch.searchsorted(total, total.new_tensor(draws) * total[:, -1:])
-    return tokens.gather(1, picks)[:, 0].tolist()
+        return logits.argmax(1, keepdim=True)
+    draws = logits.new_tensor(
+        [[np.random.default_rng([r.seed, len(r.tokens)]).random()] for r in requests]
+    )
+    if sampling.top_k:
+        top, tokens = logits.topk(min(sampling.top_k, logits.shape[1]))
+        chance = (top / sampling.temperature).softmax(1)
+        return tokens.gather(1, _pick(chance, draws, sampling.top_p))
+    chances = (logits / sampling.temperature).softmax(1)
+    return _from_nucleus(chances, draws, sampling.top_p, FIRST_LOOK)

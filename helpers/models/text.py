@@ -58,6 +58,13 @@ def chat_ids(tokenizer: Any, question: str, options: dict) -> list[int]:
     return whole if body == literal else head + literal + tail
 
 
+def question_ids(
+    tokenizer: Any, problem: str, instruction: str, options: dict
+) -> list[int]:
+    """Encode the prompt from which a problem's trace is written."""
+    return chat_ids(tokenizer, f"{problem}\n{instruction}", options)
+
+
 def think_span(prompt: str, reply: str) -> str:
     """How the span stands: `none`, `empty`, `closed`, `no_opener` or `cut_off`.
 

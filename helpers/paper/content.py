@@ -12,9 +12,10 @@ from helpers.paper.cells import NotRun
 from helpers.paper.markdown import listed, number, text
 from helpers.paper.report import OVERRIDES
 from helpers.project import TEMPLATE
+from helpers.results.comparison import OWN, differences
 from helpers.results.tables import Results
 from helpers.results.verify import require_current
-from helpers.settings import Config
+from helpers.settings import Claim, Config
 
 SMALL = 1e9  # parameters
 VERDICTS = ("supported", "against", "inconclusive", "not testable", "not run")
@@ -131,6 +132,31 @@ class Paper:
             f"the verdict is {listed(parts)}."
         )
 
+    def differences(self) -> pd.DataFrame:
+        """Give each setting in which results differ, with each value's models."""
+        return differences(self.results.manifests.values())
+
+    def _unlike(self, claim: Claim) -> list[str]:
+        """Name the settings that differ between the models that a claim compares."""
+        named = {model for check in claim.checks for model in check.models}
+        table = differences(
+            manifest
+            for manifest in self.results.manifests.values()
+            if manifest["notebook"] == claim.notebook and manifest["model"] in named
+        )
+        return [name for name in table.setting.unique() if not name.startswith(OWN)]
+
+    def likeness(self) -> Markdown:
+        """Say whether all the results share their settings."""
+        names = self.differences().setting.unique()
+        if shared := [text(name) for name in names if not name.startswith(OWN)]:
+            return Markdown(
+                f"**The results shown together differ in {listed(shared)}.**"
+            )
+        return Markdown(
+            "Apart from each model's own sampling, they share all settings."
+        )
+
     def _others(self, claim: str) -> str:
         own = self.verdicts[
             (self.verdicts.claim == claim) & (self.verdicts.scope != "plan")
@@ -152,6 +178,8 @@ class Paper:
             said = f"> *{text(claim.text)}* On the planned models: **{plan.verdict}**."
             if plan.reason:
                 said += f" Reason: {text(plan.reason)}."
+            if unlike := self._unlike(claim):
+                said += f" Its models differ in {listed(map(text, unlike))}."
             if plan.unable:
                 said += f" Not shown to do the task: {text(plan.unable)}."
             if plan.numbers:
@@ -173,12 +201,17 @@ class Paper:
             probe = settings["probe"]
             if study["task"] not in manifest["tasks"]:
                 continue
+            specs = [about.get("spec", {}) for about in manifest["inputs"].values()]
+            written = {
+                f"{s['engine']}, {s['precision']}" for s in specs if "engine" in s
+            }
             own_limit = settings["model"]["sampling"]["max_new_tokens"]
             rows.append(
                 {
                     "Model": manifest["about"]["label"],
                     "Training": manifest["about"]["training"],
                     "Weights": manifest["about"]["precision"],
+                    "Traces": "; ".join(sorted(written)) or None,
                     "Study": study["name"],
                     "Task": study["task"],
                     "Problems": _problems_used(manifest),
@@ -188,4 +221,9 @@ class Paper:
                     "Seeds, folds": f"{probe['seeds']}, {probe['folds']}",
                 }
             )
-        return pd.DataFrame(rows).drop_duplicates()
+        table = pd.DataFrame(rows)
+        if rows:  # a notebook that reads no traces adds no row of its own
+            table["Traces"] = table.Traces.fillna(
+                table.groupby(["Model", "Study"]).Traces.transform("first")
+            )
+        return table.drop_duplicates()

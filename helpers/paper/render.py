@@ -11,12 +11,13 @@ from pathlib import Path
 import nbformat
 
 from helpers.config import load_config
-from helpers.errors import StudyError
+from helpers.errors import StudyError, unknown
 from helpers.files import write_atomically
 from helpers.paper.content import paper_config
 from helpers.paper.report import OVERRIDES, run_report
+from helpers.results.variants import with_variant
 from helpers.results.verify import require_current
-from helpers.settings import Config
+from helpers.settings import MAIN, Config
 
 
 def faults(html: str) -> list[str]:
@@ -29,6 +30,11 @@ def _check(config: Config) -> None:
     """Stop at a rehearsal, or at a table that is altered, missing or stale."""
     if config.rehearse:
         raise StudyError("A rehearsal has random weights, and cannot go in the paper.")
+    if config.variant and not any(study.exists() for study in config.shown):
+        kept = [
+            path.name.partition("--")[2] for path in config.root.glob("results/*--*")
+        ]
+        raise unknown("variant", config.variant, [MAIN, *kept])
     for study in config.shown:
         require_current(config, study)
 
@@ -46,11 +52,14 @@ def prepare() -> None:
 def render(overrides: list[str]) -> Path:
     """Render HTML and PDF, and return their folder."""
     config = load_config(overrides)
+    trial, _ = with_variant(config)
+    if trial.results.exists():  # the overrides of a run show what that run wrote
+        config = trial
     _check(config)
     if not shutil.which("quarto"):
         raise StudyError("quarto is not on the path. Activate the environment first.")
     environment = {
-        OVERRIDES: json.dumps(overrides),
+        OVERRIDES: json.dumps(config.overrides),
         "QUARTO_PYTHON": sys.executable,
         "JUPYTER_PREFER_ENV_PATH": "1",
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",

@@ -8,7 +8,7 @@ import pandas as pd
 
 from helpers.models.configured import ConfiguredModel
 from helpers.passes import find_pass
-from helpers.settings import Precision, Server, Study
+from helpers.settings import Precision, Study
 from helpers.store import Shard
 from helpers.tasks.problem import Problem
 from helpers.tasks.selection import Selection
@@ -41,6 +41,10 @@ class Job:
         return find_pass(self.kind)
 
     @property
+    def writes_traces(self) -> bool:
+        return self.kind == "traces"
+
+    @property
     def traces(self) -> "Job | None":
         """The job that writes the traces which this one reads, if it reads any."""
         return Job("traces", self.task) if self.model_pass.reads_traces else None
@@ -61,14 +65,12 @@ class Batch:
     Attributes:
         index: The number of the shard.
         problems: Its problems.
-        traces: Their stored traces, if the pass reads traces.
-        server: The server that writes this model's traces, if it has one.
+        traces: Their stored traces, if the pass reads or writes traces.
     """
 
     index: int
     problems: list[Problem]
     traces: pd.DataFrame
-    server: Server | None = None
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,7 @@ class Workload:
         rows: The mean number of stored rows for a problem.
         weights: The bytes of GPU memory that the weights take.
         token_seconds: The seconds that a forward pass takes for each token.
+        step_seconds: The seconds that a decoding step takes, whatever its batch.
     """
 
     problems: int
@@ -90,6 +93,7 @@ class Workload:
     rows: float
     weights: float
     token_seconds: float
+    step_seconds: float
 
 
 @dataclass(frozen=True)
@@ -143,10 +147,6 @@ class Pass(ABC):
 
     def check(self, model: ConfiguredModel, job: Job) -> None:  # noqa: B027
         """Raise a StudyError if the pass cannot be exact for this model and task."""
-
-    def needs_weights(self, model: ConfiguredModel) -> bool:
-        """Say whether the model must be loaded here."""
-        return True
 
     def layers(self, model: ConfiguredModel, job: Job) -> list[int]:
         """List the layers to read: all for a main task, and otherwise a few."""

@@ -3,26 +3,22 @@
 from typing import TYPE_CHECKING, Any
 
 from helpers.models.configured import ConfiguredModel
+from helpers.models.replies import graded
 from helpers.passes.base import ACTIVATION_BYTES, Batch, Job, Pass, Usage, Workload
-from helpers.settings import Sampling
 from helpers.store import Shard
 
 if TYPE_CHECKING:
     from helpers.models.loading import Subject
 
-OCCUPANCY = 0.5  # of the batch while decoding, given the long traces at a shard's end
 CACHE_SHARE = 0.7  # of the memory that the weights leave
 LONGEST_TRACE = 3  # times the mean
 TOKEN_BYTES = 8  # on disk, as an id and as text
 
 
 class Traces(Pass):
-    """Generates one trace for each problem."""
+    """Stores one trace for each problem. `helpers/jobs/writing.py` generates them."""
 
     folder = "traces"
-
-    def needs_weights(self, model: ConfiguredModel) -> bool:
-        return model.settings.server is None
 
     def key(self, model: ConfiguredModel, job: Job) -> dict[str, Any]:
         engine, precision = model.settings.engine
@@ -40,40 +36,37 @@ class Traces(Pass):
         cache_bytes = model.shape.cache_values * ACTIVATION_BYTES
 
         # How many traces are decoded at once is bounded by the room for their caches.
+        # Here each is as long as the longest, while a server pages its cache.
         longest = min(limit, LONGEST_TRACE * work.trace_tokens)
-        slot = (work.prompt_tokens + longest) * cache_bytes
+        server = model.settings.server
+        held = work.trace_tokens / 2 if server else longest
+        slot = (work.prompt_tokens + held) * cache_bytes
         free = config.costs.memory_gb * 1e9 * model.settings.gpus - work.weights
-        width = min(
-            config.machine.batch_traces, config.study.shard, CACHE_SHARE * free / slot
-        )
-        at_once = max(1, width * OCCUPANCY)
-        if model.settings.precision == "int8":
-            at_once = 1
+        most = server.requests if server else config.machine.batch_traces
+        width = max(1, min(most, CACHE_SHARE * free / slot))
+        if model.settings.engine == ("transformers", "int8"):
+            width = 1
 
-        step = model.shape.blocks * config.costs.block_milliseconds / 1000
+        # The batch is full until the end, where it waits for one longest trace.
+        tokens = work.problems * work.trace_tokens
+        steps = min(tokens, tokens / width + longest)
         length = work.prompt_tokens + work.trace_tokens
         arithmetic = work.token_seconds * length / work.trace_tokens
         return Usage(
-            tokens=work.problems * work.trace_tokens,
-            token_seconds=arithmetic + step / at_once,
+            tokens=tokens,
+            token_seconds=arithmetic + work.step_seconds * steps / max(1, tokens),
             disk=work.problems * length * TOKEN_BYTES,
             # The cache takes what is free, so the least it needs is one longest trace.
             memory=work.weights + (work.prompt_tokens + limit) * cache_bytes,
         )
 
     def make(self, subject: "Subject", spec: dict[str, Any], batch: Batch) -> Shard:
-        from helpers.models.generation import traces  # this imports transformers
-
-        rows = traces(
-            subject,
-            batch.problems,
-            instruction=spec["instruction"],
-            template=spec["template"],
-            sampling=Sampling(**spec["sampling"]),
-            server=batch.server,
-        )
-        tokens = int(rows.trace_ids.map(len).sum())
-        return Shard({"rows": rows}, notes={"tokens": tokens})
+        rows = batch.traces.assign(correct=graded(batch.traces, batch.problems))
+        notes = {
+            "tokens": int(rows.trace_ids.map(len).sum()),
+            "refused": int((rows.stop == "refused").sum()),
+        }
+        return Shard({"rows": rows}, notes=notes)
 
 
 PASS = Traces()

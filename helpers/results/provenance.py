@@ -2,15 +2,18 @@
 
 import os
 import platform
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from helpers.files import Damaged, read_record, write_record
 from helpers.project import PACKAGE
-from helpers.settings import Config, public_id
+from helpers.settings import Config
 from helpers.store import Entry
 from helpers.tasks.selection import described
 
@@ -25,7 +28,9 @@ LIBRARIES = (
     "pandas",
     "math-verify",
 )
-LOCAL_KEYS = {"root", "datasets", "stage", "machine", "model", "notebook"}
+# These say where, when and on what to work. None of them changes a result.
+LOCAL_KEYS = {"root", "datasets", "stage", "machine", "model", "notebook", "variant"}
+LOCAL_PREFIXES = ("machine.", "serve.program", "serve.arguments", "serve.environment")
 
 
 def versions() -> dict[str, str]:
@@ -57,19 +62,53 @@ def commit() -> str | None:
     return f"{head}-edited" if edited else head
 
 
-def overrides(config: Config) -> list[str]:
-    """The overrides that can change a result, with paths cut to their last part."""
+def without_addresses(override: str) -> str:
+    """Blank a server's address, which can hold a host's name or a password."""
+    return re.sub(r"""(?<=\burl[=:])\s*['"]?[^\s,}]+""", "-", override)
+
+
+def _public_path(config: Config, written: str) -> str:
+    """Give a path from the project folder, or its last part if it lies outside."""
+    path = Path(os.path.normpath(config.project / Path(written).expanduser()))
+    if path.is_relative_to(config.project):
+        return path.relative_to(config.project).as_posix()
+    return path.name
+
+
+def overrides(config: Config, public: bool = True) -> list[str]:
+    """List the overrides that can change a result, by default with no local path."""
     kept = []
     for override in config.overrides:
         key, _, value = override.lstrip("+").partition("=")
-        if key in LOCAL_KEYS or key.startswith("machine."):
+        if key in LOCAL_KEYS or key.startswith(LOCAL_PREFIXES):
             continue
-        if key.endswith(".path"):
-            value = Path(value.strip("'\"")).name
-        elif key.endswith(".id"):
-            value = public_id(value.strip("'\""))
-        kept.append(f"{key}={'-' if key.endswith('.url') else value}")
+        if public and key.endswith((".path", ".id")):
+            value = _public_path(config, value.strip("'\""))
+        kept.append(without_addresses(f"{key}={value}"))
     return kept
+
+
+def _places_path(root: Path, folder: Path) -> Path:
+    return root / "runs" / "places" / f"{'.'.join(folder.parts[-3:])}.json"
+
+
+def keep_places(config: Config, folder: Path) -> None:
+    """Note on this machine the paths that a result's manifest leaves out."""
+    local = [
+        override for override in config.overrides if override.startswith("datasets=")
+    ]
+    local += overrides(config, public=False)
+    note = {"public": overrides(config), "local": local}
+    write_record(_places_path(config.root, folder), note)
+
+
+def local_overrides(root: Path, folder: Path, manifest: dict[str, Any]) -> list[str]:
+    """Give the overrides of a result, with whole paths if it was made here."""
+    with suppress(FileNotFoundError, Damaged):
+        note = read_record(_places_path(root, folder))
+        if note["public"] == manifest["overrides"]:
+            return note["local"]
+    return manifest["overrides"]
 
 
 def settings(config: Config, name: str | None) -> dict[str, Any]:
@@ -78,7 +117,7 @@ def settings(config: Config, name: str | None) -> dict[str, Any]:
         return {}
     model = config.models[name].model_dump(exclude={"server": {"url"}})
     model["id"] = config.models[name].public_id
-    elsewhere = {"notebooks", "skip", "activations", "precisions"}
+    elsewhere = {"notebooks", "skip", "activations", "precisions", "fallback"}
     return {
         "study": config.study.model_dump(exclude=elsewhere),
         "precisions": config.study.precisions.get(name, []),

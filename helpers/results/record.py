@@ -8,7 +8,8 @@ import pandas as pd
 from helpers.models.configured import ConfiguredModel
 from helpers.results import provenance
 from helpers.results.evidence import Evidence, evidence_table, reasons, require_measures
-from helpers.results.tables import write_results
+from helpers.results.tables import csv_bytes, write_results
+from helpers.results.variants import keep_replaced
 from helpers.store import Entry
 
 
@@ -79,4 +80,6 @@ class Record:
         )
         tables = {**self.tables, "evidence": evidence_table(evidence)}
         folder = config.results / self.notebook / self.model.name
+        keep_replaced(config, folder, {k: csv_bytes(v) for k, v in tables.items()})
         write_results(folder, tables, manifest)
+        provenance.keep_places(config, folder)

@@ -43,7 +43,7 @@ class Release:
         self.results = Results([config.results], config.rehearse)
         if not self.results.manifests:
             raise StudyError(f"No results yet. Run `study run study={study}` first.")
-        self.folder = config.root / "release" / study
+        self.folder = config.root / "release" / config.name
         self.inputs = {
             name: about
             for manifest in self.results.manifests.values()

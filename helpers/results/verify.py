@@ -1,17 +1,17 @@
 """`study verify`: checks results, figures and the store against their manifests."""
 
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Iterator
 from pathlib import Path
 
 from helpers.config import load_config
 from helpers.errors import StudyError
 from helpers.files import Damaged, file_digest, read_record
+from helpers.models.checkpoints import has_changed
 from helpers.results import provenance
 from helpers.results.tables import ALL_MODELS, MANIFEST
 from helpers.settings import Config
 from helpers.store import Entry
-from helpers.tasks.selection import select
+from helpers.tasks.selection import problem_count, select
 from helpers.tasks.sources import is_local
 
 ABSENT = "absent here"  # the one finding that is no fault
@@ -42,29 +42,66 @@ def _inputs(store: Path, path: Path, inputs: dict) -> Iterator[Finding]:
             continue  # reported with the rest of the store
 
 
-def _changes(manifest: dict, now: Config) -> list[str]:
-    """List the settings, rules and problems that are no longer as they were."""
-    if changed := provenance.changed_settings(manifest, now):
-        return changed
+class Present:
+    """The settings, weights and problems as they are now. Each is read only once."""
+
+    def __init__(self, config: Config) -> None:
+        self.root = config.root
+        self._default = f"datasets={config.datasets}"
+        self._asked = [o for o in config.overrides if o.startswith("datasets=")]
+        self._configs: dict[tuple[str, ...], Config] = {}
+        self._contents: dict[str, str] = {}
+        self._weights: dict[tuple[str, str], bool] = {}
+
+    def config(self, folder: Path, manifest: dict) -> Config:
+        """Compose the settings that the command behind a result would now give."""
+        own = provenance.local_overrides(self.root, folder, manifest)
+        chosen = [f"model={manifest['model']}"] if manifest["model"] else []
+        key = (self._default, *own, *self._asked, *chosen, f"root={self.root}")
+        if key not in self._configs:
+            self._configs[key] = load_config(key)
+        return self._configs[key]
+
+    def content(self, now: Config, task: str) -> str:
+        """Give the hash of the problems that a task's files would now give."""
+        counts = problem_count(now, task), now.study.task_problems
+        key = f"{now.tasks[task]} {now.datasets} {counts}"
+        if key not in self._contents:
+            self._contents[key] = select(now, task).entry.spec["content"]
+        return self._contents[key]
+
+    def has_other_weights(self, now: Config, manifest: dict) -> bool:
+        """Say whether a result's model has changed since."""
+        model = now.models[manifest["model"]]
+        key = model.id, manifest["about"]["revision"]
+        if key not in self._weights:
+            self._weights[key] = has_changed(now.store, model, key[1])
+        return self._weights[key]
+
+
+def _changes(present: Present, now: Config, manifest: dict) -> Iterator[str]:
+    """Name the rules, weights and problems that are no longer as they were."""
     for name, recorded in manifest.get("rules", {}).items():
         if name in now.verdicts and now.verdicts[name].digest != recorded:
-            changed.append(f"verdicts.{name}")
+            yield f"verdicts.{name}"
+    if manifest["model"] and present.has_other_weights(now, manifest):
+        yield f"the weights of {manifest['model']}"
     for name, entry in manifest.get("tasks", {}).items():
-        if is_local(now.tasks[name], now.datasets):
-            content = manifest["inputs"][entry]["spec"]["content"]
-            if select(now, name).entry.spec["content"] != content:
-                changed.append(f"the problems of {name}")
-    return changed
+        content = manifest["inputs"][entry]["spec"]["content"]
+        is_here = is_local(now.tasks[name], now.datasets)
+        if is_here and present.content(now, name) != content:
+            yield f"the problems of {name}"
 
 
-def _settings(
-    compose: Callable[..., Config], path: Path, manifest: dict
-) -> Iterator[Finding]:
-    """Find whether the same command would now use other settings or problems."""
-    chosen = [f"model={manifest['model']}"] if manifest["model"] else []
+def _settings(present: Present, path: Path, manifest: dict) -> Iterator[Finding]:
+    """Find whether the same command would now give other results."""
     try:
-        now = compose(*manifest["overrides"], *chosen)
-        changed = _changes(manifest, now)
+        now = present.config(path.parent, manifest)
+        changed = provenance.changed_settings(manifest, now)
+        changed = changed or list(_changes(present, now, manifest))
+        for task in now.tasks.values():
+            if task.path and not task.path.exists():
+                yield ABSENT, task.path, ""
     except StudyError as error:
         changed = [f"its settings ({error})"]
     if changed:
@@ -96,11 +133,7 @@ def _gathered(
 
 def check_tables(config: Config, study: Path) -> Iterator[Finding]:
     """One study's tables, figures and manifests."""
-
-    @cache
-    def compose(*overrides: str) -> Config:
-        return load_config([*overrides, f"datasets={config.datasets}"])
-
+    present = Present(config)
     for folder in sorted(path for path in study.glob("*/*") if path.is_dir()):
         path = folder / MANIFEST
         try:
@@ -112,7 +145,7 @@ def check_tables(config: Config, study: Path) -> Iterator[Finding]:
         if manifest is None:
             continue
         yield from _inputs(config.store, path, manifest.get("inputs", {}))
-        yield from _settings(compose, path, manifest)
+        yield from _settings(present, path, manifest)
         if "figures" in manifest:
             yield from _gathered(config, study, path, manifest)
 

@@ -10,6 +10,7 @@ import typer
 from helpers import project
 from helpers.config import load_config, load_task
 from helpers.errors import StudyError
+from helpers.study.stopping import stop_on_interrupt
 
 app = typer.Typer(
     help="Run and check the study of hyperbolic probes.",
@@ -26,24 +27,61 @@ Overrides = Annotated[
 @app.command()
 def run(overrides: Overrides = None) -> None:
     """Run each notebook of a study on each of its models, reusing what is stored."""
+    stop_on_interrupt()
     project.require_working_copy()
     config = load_config(overrides or [])
     from helpers.study.runner import run_study
 
     if failures := run_study(config):
         sys.exit("\n".join(failures))
-    if config.stage in ("traces", "gpu"):
-        print(f"The store is in {config.store}")
-    else:
-        print(f"Tables and executed notebooks are in {config.results}")
 
 
 @app.command()
 def plan(overrides: Overrides = None) -> None:
     """Show what is done and left, with memory, disk, hours and dollars."""
-    from helpers.study.plan import report
+    from helpers.study.budget import report
 
     print(report(load_config(overrides or [])))
+
+
+@app.command()
+def status(overrides: Overrides = None) -> None:
+    """Show what is running, done and left, and how sound the traces are."""
+    from helpers.study.status import asked_or_last, status
+
+    print(status(asked_or_last(overrides or [])))
+
+
+@app.command()
+def traces(
+    overrides: Overrides = None,
+    count: Annotated[int, typer.Option(min=1, help="For each model.")] = 3,
+    id: Annotated[str | None, typer.Option(help="One problem, of any task.")] = None,
+    only: Annotated[
+        str | None, typer.Option(help="right, wrong, unread, cut-off or looping.")
+    ] = None,
+) -> None:
+    """Print what the models wrote, with thinking tokens in double brackets."""
+    from helpers.study.reading import traces
+    from helpers.study.status import asked_or_last
+
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly under `head`
+    print(traces(asked_or_last(overrides or []), count, id, only))
+
+
+@app.command()
+def clean(
+    overrides: Overrides = None,
+    delete: Annotated[
+        list[str] | None,
+        typer.Option(help="states, fits, traces, replaced or rehearsal. Repeatable."),
+    ] = None,
+) -> None:
+    """Report disk use and what no result needs. Delete only what --delete names."""
+    from helpers.study.clean import clean
+    from helpers.study.status import asked_or_last
+
+    print(clean(asked_or_last(overrides or []), delete or []))
 
 
 @app.command()

@@ -1,19 +1,18 @@
 """What each job of a study will take, worked out with no weights loaded."""
 
-from collections import defaultdict
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
-import numpy as np
+from huggingface_hub.constants import HF_HUB_CACHE
 
 from helpers.errors import StudyError
-from helpers.files import Damaged
 from helpers.jobs.stored import Stored
-from helpers.models.checkpoints import pinned
+from helpers.models.checkpoints import Unavailable, known, reachable_shape
 from helpers.models.configured import ConfiguredModel
 from helpers.passes.base import Job, Workload
 from helpers.settings import Config
-from helpers.store import Entry
+from helpers.study.rates import Measurements
 from helpers.tasks.selection import Selections, at_hand, problem_count
 
 GB = 1e9
@@ -32,7 +31,7 @@ class Cost:
         seconds: The time that this will take.
         disk: The bytes that it will add to the store.
         memory: The bytes of GPU memory that it needs.
-        measured: Whether the time rests on a measured rate.
+        basis: Whether the time rests on a `measured`, `checked` or `stated` rate.
     """
 
     problems: int
@@ -40,72 +39,57 @@ class Cost:
     seconds: float
     disk: float
     memory: float
-    measured: bool
-
-
-class Measurements:
-    """The speeds and trace lengths that the store's receipts record."""
-
-    def __init__(self, config: Config) -> None:
-        self.hardware = config.costs.hardware
-        self._totals: dict[tuple, np.ndarray] = defaultdict(lambda: np.zeros(2))
-        for kind in "traces", "states":
-            for path in config.store.glob(f"{kind}/*/spec.json"):
-                with suppress(Damaged):  # the run that needs it reports and repairs it
-                    self._count(Entry.open(path.parent))
-
-    def _count(self, entry: Entry) -> None:
-        spec = entry.spec
-        for receipt in entry.receipts():
-            tokens = receipt["tokens"]
-            if self.hardware in receipt["hardware"] and tokens:
-                job = spec["model"], spec["precision"], spec["job"], spec.get("engine")
-                self._totals[job] += receipt["seconds"], tokens
-            if "sampling" in spec:
-                limit = spec["sampling"]["max_new_tokens"]
-                writer = spec["model"], str(spec["template"]), limit
-                self._totals[writer] += tokens, receipt["problems"]
-
-    def _mean(self, *key: object) -> float | None:
-        total, count = self._totals[key]
-        return total / count if count else None
-
-    def token_seconds(self, model: ConfiguredModel, job: Job) -> float | None:
-        """Return the measured seconds for a token of this kind of job."""
-        key = job.model_pass.key(model, job)
-        precision = key.get("precision", job.precision or model.settings.precision)
-        id = model.settings.public_id
-        return self._mean(id, precision, job.kind, key.get("engine"))
-
-    def trace_tokens(self, model: ConfiguredModel) -> float | None:
-        """Return the mean length of the model's traces under its token limit."""
-        limit = model.sampling["max_new_tokens"]
-        return self._mean(model.settings.public_id, str(model.settings.template), limit)
+    basis: str
 
 
 class Planner:
     """Prices jobs from the store's receipts, or from `costs` where there are none."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, selections: Selections | None = None) -> None:
         self.config = config
-        self.selections = Selections(config)
+        self.selections = Selections(config) if selections is None else selections
         self.measured = Measurements(config)
-        self._models: dict[str, ConfiguredModel] = {}
+        self.model = cache(self._model)
+        self.left = cache(self._left)
+        self._stored = cache(self._find_stored)
+        self._sizes = cache(self._measure)
 
-    def model(self, name: str) -> ConfiguredModel:
-        """Return a model with its stored shape, or else the one in its file."""
-        if name not in self._models:
-            model = ConfiguredModel(self.config, name)
-            if not pinned(self.config.store, model.settings):
-                if model.settings.shape is None:
-                    raise StudyError(
-                        f"Planning needs `shape` in params/model/{name}.yaml."
-                    )
-                model.shape = model.settings.shape
-            self._models[name] = model
-        return self._models[name]
+    def _find_stored(self, name: str) -> Stored | None:
+        model = ConfiguredModel(self.config, name)
+        if (checkpoint := known(self.config.store, model.settings)) is None:
+            return None
+        model.checkpoint = checkpoint
+        return Stored(model, self.selections)
 
-    def _sizes(self, job: Job) -> tuple[int, float, float]:
+    def stored(self, name: str, task: str) -> Stored | None:
+        """Open a model's part of the store, if it could hold any work on a task."""
+        return self._stored(name) if at_hand(self.config, task) else None
+
+    def _model(self, name: str) -> ConfiguredModel:
+        """Give a model with its stored shape, that in its file, or its checkpoint's."""
+        if stored := self._stored(name):
+            return stored.model
+        model = ConfiguredModel(self.config, name)
+        try:
+            model.shape = model.settings.shape or reachable_shape(model.settings)
+        except Unavailable as error:
+            raise StudyError(
+                f"Planning needs the model, or `shape` in params/model/{name}.yaml. "
+                f"{error}"
+            ) from error
+        return model
+
+    def _left(self, name: str, job: Job) -> tuple[float, float]:
+        """Give the shares of a job that are not yet stored and not yet computed."""
+        if stored := self.stored(name, job.task):
+            return stored.share_left(job), stored.share_unpaid(job)
+        return (1.0, 1.0) if self.has_problems(job) else (0.0, 0.0)
+
+    def has_problems(self, job: Job) -> bool:
+        """Say whether a job has anything to read. A task may lack depths or graphs."""
+        return self._sizes(job)[0] > 0
+
+    def _measure(self, job: Job) -> tuple[int, float, float]:
         """Return the number of problems, and the tokens and stored rows of each."""
         study = self.config.study
         model_pass = job.model_pass
@@ -126,44 +110,68 @@ class Planner:
             rows = sum(len(problem.nodes) for problem in problems) / len(problems)
         return len(problems), characters / CHARACTERS / len(problems), rows
 
-    def _workload(self, model: ConfiguredModel, job: Job) -> Workload:
+    def trace_tokens(self, name: str, stretch: float = 1) -> float:
+        """Give a model's mean trace as measured, or else as stated and stretched."""
+        model = self.model(name)
         costs = self.config.costs
+        reasons = model.settings.reasoning
+        stated = stretch * (costs.reasoning_tokens if reasons else costs.answer_tokens)
+        limit = model.sampling["max_new_tokens"]
+        return self.measured.trace_tokens(model) or min(stated, limit)
+
+    def _workload(self, model: ConfiguredModel, job: Job, stretch: float) -> Workload:
+        settings = model.settings
         shape = model.shape
         count, prompt_tokens, rows = self._sizes(job)
-        usual = (
-            costs.reasoning_tokens if model.settings.reasoning else costs.answer_tokens
-        )
-        usual = min(usual, model.sampling["max_new_tokens"])
-        weight_bytes = WEIGHT_BYTES[job.precision or model.settings.precision]
+        server = settings.server if job.writes_traces else None
+        precision = server.precision if server else job.precision or settings.precision
+        weight_bytes = WEIGHT_BYTES.get(precision, WEIGHT_BYTES["bf16"])
         embeddings = 2 * shape.vocab * shape.hidden * max(2, weight_bytes)
+        weights = shape.block_parameters * weight_bytes + embeddings
+
+        step = shape.blocks * self.measured.rate("block_milliseconds", shape) / 1000
+        if server:  # its steps are bound by reading the weights, and not by Python
+            bandwidth = self.config.costs.server_gb_per_second * GB * settings.gpus
+            step = weights / bandwidth
+        flops = self.measured.rate("teraflops", shape) * 1e12
         return Workload(
             problems=count,
             prompt_tokens=prompt_tokens,
-            trace_tokens=self.measured.trace_tokens(model) or usual,
+            trace_tokens=self.trace_tokens(model.name, stretch),
             rows=rows,
-            weights=shape.block_parameters * weight_bytes + embeddings,
-            token_seconds=2 * shape.block_parameters / (costs.teraflops * 1e12),
+            weights=weights,
+            token_seconds=2 * shape.block_parameters / flops,
+            step_seconds=step,
         )
 
-    def cost(self, name: str, job: Job) -> Cost:
-        """Estimate the time, disk and GPU memory for what is left of a job."""
+    def cost(self, name: str, job: Job, stretch: float = 1) -> Cost:
+        """Estimate what is left of a job. `stretch` lengthens unmeasured traces."""
         model = self.model(name)
-        workload = self._workload(model, job)
+        workload = self._workload(model, job, stretch)
         usage = job.model_pass.usage(model, job, workload)
-        left = float(workload.problems > 0)
-        if at_hand(self.config, job.task) and pinned(self.config.store, model.settings):
-            left = Stored(model, self.selections).share_left(job)
+        left, unpaid = self.left(name, job)
         measured = self.measured.token_seconds(model, job)
+        assumed = "checked" if self.measured.is_checked else "stated"
         return Cost(
             problems=workload.problems,
             left=left,
-            seconds=left * usage.tokens * (measured or usage.token_seconds),
+            seconds=unpaid * usage.tokens * (measured or usage.token_seconds),
             disk=left * usage.disk,
             memory=usage.memory,
-            measured=measured is not None,
+            basis="measured" if measured else assumed,
         )
 
     def checkpoint_bytes(self, name: str) -> float:
         """Return the size of a model's checkpoint in half precision."""
         shape = self.model(name).shape
         return 2 * (shape.block_parameters + 2 * shape.vocab * shape.hidden)
+
+    def download_bytes(self, names: list[str]) -> float:
+        """Add up what the hub's cache lacks of these models' checkpoints."""
+        lacking = {}
+        for name in names:
+            if not Path(id := self.config.models[name].id).is_absolute():
+                cached = Path(HF_HUB_CACHE, f"models--{id.replace('/', '--')}")
+                have = sum(blob.stat().st_size for blob in cached.glob("blobs/*"))
+                lacking[id] = max(0, self.checkpoint_bytes(name) - have)
+        return sum(lacking.values())

@@ -9,6 +9,7 @@ import papermill
 from tqdm import tqdm
 
 from helpers.errors import StudyError, one_line
+from helpers.jobs.progress import Progress
 from helpers.results.tables import ALL_MODELS, add_notebook
 from helpers.settings import Config
 from helpers.study.kernel import kernel_options
@@ -45,7 +46,7 @@ def execute(config: Config, notebook: str, model: str) -> str | None:
     """Run one notebook on one model. Return the cause if it fails."""
     name = config.notebooks[notebook].source or notebook
     source = config.project / "notebooks" / f"{name}.ipynb"
-    runs = config.root / "runs" / config.study.name
+    runs = config.runs / config.study.name
     live = runs / f"{notebook}.{model}.{os.getpid()}.ipynb"
     parameters = _parameters(config, notebook, model)
     try:
@@ -80,28 +81,32 @@ def gathering(config: Config) -> list[str]:
     return [name for name in names if config.notebooks[name].gathers]
 
 
-def run_notebooks(config: Config, pairings: list[tuple[str, str]]) -> list[str]:
+def run_notebooks(
+    config: Config, pairings: list[tuple[str, str]], progress: Progress
+) -> list[str]:
     """Run these notebooks, then those that gather. Return a line for each failure."""
     logging.getLogger("papermill").setLevel(logging.ERROR)
     workers = config.machine.workers or min(cores(), MAX_NOTEBOOKS)
     os.environ["OMP_NUM_THREADS"] = str(max(1, cores() // workers))
     last = gathering(config)
     causes = {}
+    progress.begin("notebooks", len(pairings) + len(last))
     with (
         ThreadPoolExecutor(workers) as pool,
-        tqdm(desc="notebooks", total=len(pairings) + len(last)) as bar,
+        tqdm(desc="notebooks", total=progress.total) as bar,
     ):
+        progress.on_share = lambda _: bar.update()
         futures = {pool.submit(execute, config, *pair): pair for pair in pairings}
         try:
             for future in as_completed(futures):
                 causes[futures[future]] = future.result()
-                bar.update()
+                progress.advance(1)
         finally:
             pool.shutdown(cancel_futures=True)
         if not pairings or not all(causes.values()):
             for notebook in last:
                 causes[notebook, ALL_MODELS] = execute(config, notebook, ALL_MODELS)
-                bar.update()
+                progress.advance(1)
     return [
         f"{notebook} failed for {model}: {cause}"
         for (notebook, model), cause in causes.items()

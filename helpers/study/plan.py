@@ -1,107 +1,168 @@
-"""What is left of a study and what it will cost, with no weights or network."""
+"""What is left of a study and what it will cost, with no weights loaded."""
+
+from functools import cached_property
 
 import pandas as pd
 
-from helpers.config import load_config
-from helpers.jobs.needs import needs
+from helpers.jobs.needs import model_jobs, needs
 from helpers.passes.base import Job
 from helpers.results.tables import MANIFEST
+from helpers.results.variants import with_variant
 from helpers.settings import Config
 from helpers.study.costs import GB, Planner
 
+HOUR = 3600
+MB = 1e6
+STRETCHES = (1 / 3, 1, 2, 4)  # of the trace lengths that have not been measured
+PRICED_FITS = 1000 * 5 * 5  # the problems, seeds and folds of `costs.fit_seconds`
 
-def plan_table(planner: Planner) -> pd.DataFrame:
-    """Give a row for each notebook and model. A shared job is priced only once."""
-    config = planner.config
-    priced: set[tuple[str, Job]] = set()
-    rows = []
-    for notebook, name in config.pairings:
-        costs = {job: planner.cost(name, job) for job in needs(config, notebook, name)}
-        costs = {job: cost for job, cost in costs.items() if cost.problems}
-        own = {job: cost for job, cost in costs.items() if (name, job) not in priced}
-        priced.update((name, job) for job in costs)
-        gpus = config.models[name].gpus
-        hours = {job: cost.seconds * gpus / 3600 for job, cost in own.items()}
-        bases = {"measured" if c.measured else "stated" for c in own.values() if c.left}
-        rows.append(
+
+def _shown(table: pd.DataFrame) -> str:
+    return table.to_string(index=False, float_format="{:.2f}".format)
+
+
+class Plan:
+    """The work that is left of a study, and its price."""
+
+    def __init__(self, config: Config) -> None:
+        self.config, _ = with_variant(config)
+        self.planner = Planner(self.config)
+
+    def _passes(self, stretch: float) -> pd.DataFrame:
+        config = self.config
+        priced: set[tuple[str, Job]] = set()
+        rows = []
+        for notebook, name in config.pairings:
+            jobs = needs(config, notebook, name)
+            if config.stage == "traces":
+                jobs = [job for job in jobs if job.writes_traces]
+            costs = {job: self.planner.cost(name, job, stretch) for job in jobs}
+            costs = {job: cost for job, cost in costs.items() if cost.problems}
+            own = {job: c for job, c in costs.items() if (name, job) not in priced}
+            priced.update((name, job) for job in costs)
+            gpus = config.models[name].gpus
+            hours = {job: cost.seconds * gpus / HOUR for job, cost in own.items()}
+            bases = {cost.basis for cost in own.values() if cost.left}
+            memory = max((cost.memory for cost in costs.values()), default=0)
+            rows.append(
+                {
+                    "notebook": notebook,
+                    "model": name,
+                    "jobs_done": sum(not cost.left for cost in costs.values()),
+                    "jobs_left": sum(cost.left > 0 for cost in costs.values()),
+                    "tables": (config.results / notebook / name / MANIFEST).exists(),
+                    "token_limit": self.planner.model(name).sampling["max_new_tokens"],
+                    "memory_gb": memory / GB,
+                    "disk_gb": sum(cost.disk for cost in own.values()) / GB,
+                    "hours": sum(hours.values()),
+                    "passes_hours": sum(hours[j] for j in own if j.model_pass.costly),
+                    "dollars": sum(hours.values()) * config.rate,
+                    "basis": " and ".join(sorted(bases)),
+                }
+            )
+        return pd.DataFrame(rows)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row for each notebook and model. A shared job is priced only once."""
+        return self._passes(1)
+
+    @property
+    def unfinished(self) -> list[str]:
+        """The models that have passes left."""
+        return list(dict.fromkeys(self.table.model[self.table.jobs_left > 0]))
+
+    def _loading_seconds(self, name: str) -> float:
+        """Weights load once for each precision, for the control and for a server."""
+        model = self.config.models[name]
+        loads = {
+            (job.precision, job.untrained, job.writes_traces and bool(model.server))
+            for job in model_jobs(self.config, name)
+            if self.planner.cost(name, job).seconds
+        }
+        rate = self.config.costs.load_mb_per_second * MB
+        return len(loads) * model.gpus * self.planner.checkpoint_bytes(name) / rate
+
+    @cached_property
+    def fitting_hours(self) -> float:
+        """The time that the notebooks without up-to-date tables take to fit probes."""
+        config = self.config
+        left = self.table[~self.table.tables | (self.table.jobs_left > 0)]
+        calls = sum(config.notebooks[notebook].fits for notebook in left.notebook)
+        size = config.study.problems * config.probe.seeds * config.probe.folds
+        return calls * config.costs.fit_seconds * size / PRICED_FITS / HOUR
+
+    @cached_property
+    def overheads(self) -> dict[str, float]:
+        """The rented hours in which no model pass runs."""
+        costs = self.config.costs
+        downloads = self.planner.download_bytes(self.unfinished)
+        stored = self.table.disk_gb.sum() * GB
+        fits_here = self.config.stage in ("all", "notebooks")
+        return {
+            "downloads": downloads / (costs.download_mb_per_second * MB) / HOUR,
+            "loading": sum(map(self._loading_seconds, self.unfinished)) / HOUR,
+            "fitting": self.fitting_hours if fits_here else 0,
+            "copy home": stored / (costs.copy_mb_per_second * MB) / HOUR,
+        }
+
+    def hours(self, stretch: float = 1) -> float:
+        """Give all the hours, with unmeasured traces `stretch` times as long."""
+        if self.table.empty:
+            return 0
+        table = self.table if stretch == 1 else self._passes(stretch)
+        return table.hours.sum() + sum(self.overheads.values())
+
+    @property
+    def dollars(self) -> float:
+        return self.hours() * self.config.rate
+
+    def _subtotals(self) -> pd.DataFrame:
+        hours = {**self.table.groupby("notebook").hours.sum(), **self.overheads}
+        table = pd.DataFrame({"subtotal": list(hours), "hours": list(hours.values())})
+        return table.assign(dollars=table.hours * self.config.rate)
+
+    def _range(self) -> list[str]:
+        costs = self.config.costs
+        hours = [self.hours(stretch) for stretch in STRETCHES]
+        if min(hours) == max(hours):
+            return []
+        table = pd.DataFrame(
             {
-                "notebook": notebook,
-                "model": name,
-                "jobs_done": sum(not cost.left for cost in costs.values()),
-                "jobs_left": sum(cost.left > 0 for cost in costs.values()),
-                "tables": (config.results / notebook / name / MANIFEST).exists(),
-                "memory_gb": max((c.memory for c in costs.values()), default=0) / GB,
-                "disk_gb": sum(cost.disk for cost in own.values()) / GB,
-                "hours": sum(hours.values()),
-                "passes_hours": sum(hours[job] for job in own if job.model_pass.costly),
-                "dollars": sum(hours.values()) * config.rate,
-                "basis": " and ".join(sorted(bases)),
+                "reasoning_tokens": [
+                    round(s * costs.reasoning_tokens) for s in STRETCHES
+                ],
+                "answer_tokens": [round(s * costs.answer_tokens) for s in STRETCHES],
+                "hours": hours,
+                "dollars": [each * self.config.rate for each in hours],
             }
         )
-    return pd.DataFrame(rows)
+        heading = "If traces not yet measured have these mean lengths, up to the limit:"
+        return ["", heading, _shown(table)]
 
+    def _notes(self) -> list[str]:
+        config = self.config
+        costs = config.costs
+        downloads = self.planner.download_bytes(self.unfinished)
+        costly = self.table.passes_hours.sum()
+        lines = [
+            f"Left: {self.hours():.1f} hours of {costs.hardware}, ${self.dollars:,.0f} "
+            f"at ${config.rate:g} an hour, {self.table.disk_gb.sum():.1f} GB of store "
+            f"and {downloads / GB:.0f} GB to download.",
+            f"The lens, patching and attribution take {costly:.1f} "
+            "hours, and study.passes=false drops them.",
+            f"Fitting takes {self.fitting_hours:.1f} hours, which stage=gpu leaves for "
+            "a machine at home.",
+            "A rate is `measured` on this model, `checked` by benchmarks/gpu_check.py, "
+            "or `stated` under `costs` in params/, as those of the overheads are.",
+        ]
+        for name, memory in self.table.groupby("model").memory_gb.max().items():
+            if memory > (have := costs.memory_gb * config.models[str(name)].gpus):
+                lines.append(f"{name} needs {memory:.0f} GB and has {have:.0f}.")
+        return lines
 
-def _cuts(config: Config) -> list[list[str]]:
-    """List the overrides of ever smaller plans, in the order that `params/` sets."""
-    order = [(config.passes_cut_order, "")]  # the costly passes, which have no notebook
-    for name in config.study.notebooks:
-        place = config.notebooks[name].cut_order
-        if place and name not in config.study.skip:
-            order.append((place, name))
-    skipped = list(config.study.skip)
-    passes = config.study.passes
-    plans = []
-    for _, notebook in sorted(order):
-        if notebook:
-            skipped.append(notebook)
-        else:
-            passes = False
-        plans.append(
-            [f"study.skip=[{','.join(skipped)}]", f"study.passes={str(passes).lower()}"]
-        )
-    return plans
-
-
-def within_budget(config: Config) -> tuple[Planner, pd.DataFrame, list[str]]:
-    """Cut until the budget is met. Return the plan, and the overrides that give it."""
-    for cuts in [], *_cuts(config):
-        planner = Planner(load_config([*config.overrides, *cuts]))
-        table = plan_table(planner)
-        if config.budget is None or table.empty or table.dollars.sum() <= config.budget:
-            break
-    return planner, table, cuts
-
-
-def report(config: Config) -> str:
-    """What `study plan` prints."""
-    planner, table, cuts = within_budget(config)
-    if table.empty:
-        return "Nothing to run."
-    names, costs = list(dict.fromkeys(table.model)), config.costs
-    checkpoints = {
-        config.models[name].id: planner.checkpoint_bytes(name) for name in names
-    }
-    lines = [
-        table.to_string(index=False, float_format="{:.2f}".format),
-        "",
-        f"Left: {table.hours.sum():.1f} hours of {costs.hardware}, "
-        f"${table.dollars.sum():,.0f} at ${config.rate:g} an hour, and "
-        f"{table.disk_gb.sum():.1f} GB of store.",
-        f"Of that, lens, patching and attribution take {table.passes_hours.sum():.1f} "
-        "hours; study.passes=false drops them.",
-        f"The checkpoints take {sum(checkpoints.values()) / GB:.0f} GB more. "
-        "Downloading, loading and fitting probes are not priced.",
-        f"Stated figures assume {costs.teraflops:g} TFLOP/s, "
-        f"{costs.block_milliseconds:g} ms "
-        f"a block for each decoding step, and traces of {costs.reasoning_tokens} "
-        f"tokens with reasoning or {costs.answer_tokens} without.",
-    ]
-    for name, memory in table.groupby("model").memory_gb.max().items():
-        if memory > (have := costs.memory_gb * config.models[str(name)].gpus):
-            lines.append(f"{name} needs {memory:.0f} GB and has {have:.0f}.")
-    if cuts:
-        quoted = " ".join(f"'{cut}'" for cut in cuts)
-        lines.append(f"Cut for the budget. To run this plan, add: {quoted}")
-    if config.budget is not None and table.dollars.sum() > config.budget:
-        lines.append(f"With every cut made, this is still over ${config.budget:,.0f}.")
-    return "\n".join(lines)
+    def __str__(self) -> str:
+        if self.table.empty:
+            return "Nothing to run."
+        tables = [_shown(self.table), "", _shown(self._subtotals()), *self._range()]
+        return "\n".join([*tables, "", *self._notes()])

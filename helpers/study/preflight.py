@@ -1,14 +1,18 @@
 """Checks that cost seconds, made before any weights load."""
 
 import shutil
+from collections import defaultdict
 from pathlib import Path
 
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from helpers.errors import StudyError
+from helpers.jobs.bank import Bank
 from helpers.jobs.making import Maker
 from helpers.jobs.needs import model_jobs, needs
+from helpers.jobs.progress import say
 from helpers.jobs.stored import Stored
+from helpers.models.launcher import program
 from helpers.probes.geometries import geometry
 from helpers.probes.targets import groups_needed
 from helpers.settings import Config
@@ -42,7 +46,7 @@ def check_problems(config: Config) -> Selections:
     for task, selection in selections.items():
         selection.keep(config, task)
         if blank := selection.entry.spec.get("without_depth"):
-            print(f"The depth probe leaves out {blank} of {task}: the depth is blank.")
+            say(f"The depth probe leaves out {blank} of {task}: the depth is blank.")
     return selections
 
 
@@ -60,33 +64,37 @@ def check_model(stored: Stored) -> bool:
         job.model_pass.check(model, job)
         if (entry := stored.entry(job)) is not None:
             entry.check()
+            if model.config.stage == "traces":
+                Bank(model.config.store, entry.spec).reopen_refused(entry)
     if model.config.stage == "notebooks" or not any(map(stored.share_left, jobs)):
         return False
+    if settings.server and settings.server.launch:
+        generating = [job for job in jobs if job.writes_traces]
+        if any(map(stored.share_unpaid, generating)):
+            program(model.config)
     _ = Maker(stored).subject(jobs[0]).tokenizer
     return True
 
 
-def _require(folder: Path, size: float, what: str) -> None:
-    existing = next(path for path in (folder, *folder.parents) if path.exists())
-    if size > (free := shutil.disk_usage(existing).free):
-        raise StudyError(
-            f"{what} will take {size / GB:.1f} GB in {folder}, which has "
-            f"{free / GB:.1f} GB free. Make room, or run fewer models with model=."
-        )
-
-
 def check_disk(config: Config, names: list[str]) -> None:
-    """Room for the states and the downloads of these models."""
+    """See that there is room for the states and the downloads of these models."""
     planner = Planner(config)
-    cache = Path(HF_HUB_CACHE)
-    downloads = {}
-    costs = [
-        planner.cost(name, job) for name in names for job in model_jobs(config, name)
+    jobs = [(name, job) for name in names for job in model_jobs(config, name)]
+    wanted = [
+        ("the store", config.store, sum(planner.cost(*job).disk for job in jobs)),
+        ("the checkpoints", Path(HF_HUB_CACHE), planner.download_bytes(names)),
     ]
-    _require(config.store, sum(cost.disk for cost in costs), "The states")
-    for name in names:
-        if not Path(id := config.models[name].id).is_dir():
-            blobs = (cache / f"models--{id.replace('/', '--')}").glob("blobs/*")
-            have = sum(blob.stat().st_size for blob in blobs)
-            downloads[id] = max(0, planner.checkpoint_bytes(name) - have)
-    _require(cache, sum(downloads.values()), "The checkpoints")
+    by_disk = defaultdict(list)
+    free = {}
+    for what, folder, size in wanted:
+        existing = next(path for path in (folder, *folder.parents) if path.exists())
+        disk = existing.stat().st_dev
+        by_disk[disk].append((f"{size / GB:.1f} GB for {what} in {folder}", size))
+        free[disk] = shutil.disk_usage(existing).free
+    for disk, parts in by_disk.items():
+        if sum(size for _, size in parts) > free[disk]:
+            raise StudyError(
+                f"This needs {' and '.join(text for text, _ in parts)}, on a disk with "
+                f"{free[disk] / GB:.1f} GB free. Make room, or run fewer models with "
+                "model=."
+            )

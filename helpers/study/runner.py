@@ -2,17 +2,20 @@
 
 import os
 
-from tqdm import tqdm
-
 from helpers.errors import StudyError
 from helpers.jobs.making import lacking
 from helpers.jobs.needs import needs
+from helpers.jobs.progress import LOG, Progress, reporting, say
 from helpers.jobs.stored import Stored
 from helpers.models.checkpoints import Unavailable
 from helpers.models.configured import ConfiguredModel
-from helpers.settings import Config
+from helpers.results import provenance
+from helpers.results.variants import as_variant, replaced, with_variant
+from helpers.settings import MAIN, Config
+from helpers.study.costs import Planner
 from helpers.study.notebooks import gathering, run_notebooks
 from helpers.study.preflight import check_disk, check_model, check_problems
+from helpers.study.status import health_table, remember
 from helpers.study.workers import run_passes
 
 
@@ -25,8 +28,11 @@ def _check_request(config: Config) -> None:
         raise StudyError("These settings leave no notebook to run.")
 
 
-def _make_passes(config: Config) -> tuple[dict[str, Stored], dict[str, str]]:
+def _make_passes(
+    config: Config, progress: Progress
+) -> tuple[dict[str, Stored], dict[str, str]]:
     """Make what is missing. Return the usable models, and the cause of each failure."""
+    progress.begin("checking the tasks and models")
     selections = check_problems(config)
     usable = {}
     causes = {}
@@ -39,23 +45,22 @@ def _make_passes(config: Config) -> tuple[dict[str, Stored], dict[str, str]]:
             usable[name] = stored
         except StudyError as error:
             if stored.model.settings.optional and isinstance(error, Unavailable):
-                tqdm.write(f"Going on without the optional {name}. {error}")
+                say(f"Going on without the optional {name}. {error}")
             else:
                 causes[name] = str(error)
     if unfinished:
         for name, cause in causes.items():
-            tqdm.write(f"Going on without {name}. {cause}")
+            say(f"Going on without {name}. {cause}")
         check_disk(config, unfinished)
+        progress.begin("waiting for the models")
         causes.update(run_passes(config, unfinished))
+        if len(health := health_table(Planner(config, selections), unfinished)):
+            say(health.to_string(index=False))
     return usable, causes
 
 
-def run_study(config: Config) -> list[str]:
-    """Run all that is missing, and return one line for each failure."""
-    _check_request(config)
-    if config.rehearse:
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    usable, causes = _make_passes(config)
+def _run(config: Config, progress: Progress) -> list[str]:
+    usable, causes = _make_passes(config, progress)
 
     # A notebook runs if all that it reads is whole, whatever else has failed.
     ready = []
@@ -75,5 +80,39 @@ def run_study(config: Config) -> list[str]:
         for name, notebooks in blocked.items()
     ]
     if config.stage in ("all", "notebooks") and (ready or not config.pairings):
-        failures += run_notebooks(config, ready)
+        before = replaced(config)
+        failures += run_notebooks(config, ready, progress)
+        if copies := replaced(config) - before:
+            say(
+                f"The tables of {len(copies)} earlier results have changed. The old "
+                f"ones are kept in {config.root / 'replaced' / config.name}."
+            )
+    return failures
+
+
+def run_study(config: Config) -> list[str]:
+    """Run all that is missing, and return one line for each failure."""
+    _check_request(config)
+    if config.rehearse:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    remember(config)
+    config, notice = with_variant(config)
+    if config.variant is None:  # settled here, so that all the notebooks agree
+        config = as_variant(config, MAIN)
+    fits = config.stage in ("all", "notebooks")
+    with reporting(config, "run") as progress:
+        LOG.info(" ".join(["study run", *provenance.overrides(config)]))
+        try:
+            failures = _run(config, progress)
+        except StudyError as error:
+            LOG.info(error)
+            raise
+        for failure in failures:
+            LOG.info(failure)
+        if notice and fits:
+            say(notice)
+        if not failures and fits:
+            say(f"Tables and executed notebooks are in {config.results}")
+        elif not failures:
+            say(f"The store is in {config.store}")
     return failures

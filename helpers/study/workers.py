@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -17,11 +18,14 @@ from helpers.errors import StudyError, one_line
 from helpers.files import CannotWrite
 from helpers.jobs.making import CannotLoad, Maker
 from helpers.jobs.needs import model_jobs
+from helpers.jobs.progress import reporting
 from helpers.jobs.stored import Stored
 from helpers.models.checkpoints import pin
-from helpers.models.configured import ConfiguredModel
+from helpers.models.launcher import CannotServe
+from helpers.passes.base import Job
 from helpers.settings import Config
 from helpers.study.costs import Planner
+from helpers.study.stopping import ON_STOP
 
 BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left{postfix}"
 
@@ -35,37 +39,52 @@ def _cause(error: Exception) -> str:
     return str(error) if ours else f"{type(error).__name__}: {one_line(error)}"
 
 
-def _jobs(config: Config, name: str, line: int) -> Iterator[str]:
+def _jobs(planner: Planner, maker: Maker, line: int) -> Iterator[str]:
     """Make each job, and yield each failure. What cannot work after it is skipped."""
-    pin(config.store, config.models[name])
-    planner = Planner(config)
-    maker = Maker(Stored(ConfiguredModel(config, name), planner.selections))
-    costs = {job: planner.cost(name, job) for job in model_jobs(config, name)}
+    name = maker.model.name
+    costs = {job: planner.cost(name, job) for job in model_jobs(planner.config, name)}
     total = sum(cost.seconds for cost in costs.values())
-    broken: set[object] = set()  # precisions that do not load, and jobs that failed
+    failed: set[Job] = set()
+    unloadable: set[str | None] = set()  # precisions, with None for the model's own
     title = f"{name} (planned: {tqdm.format_interval(total)})"
     # A little slack keeps rounding from carrying the bar past its end.
     with tqdm(
         None, title, total * 1.001, bar_format=BAR, position=line, smoothing=0
     ) as bar:
         for job, cost in costs.items():
-            if not cost.left or broken & {job.precision or "own", job.traces}:
+            if (
+                not cost.left
+                or job.precision in unloadable
+                or {job, job.traces} & failed
+            ):
                 continue
             bar.set_postfix_str(str(job))
+            maker.progress.on_share = partial(_advance, bar, cost.seconds)
             try:
-                maker.ensure(job, partial(_advance, bar, cost.seconds / cost.left))
+                maker.ensure(job)
             except CannotWrite:
                 raise
             except Exception as error:  # whatever it is, the other jobs go on
-                unloadable = isinstance(error, CannotLoad)
-                broken.add((job.precision or "own") if unloadable else job)
+                failed.add(job)
+                if isinstance(error, CannotLoad):
+                    unloadable.add(job.precision)
+                if isinstance(error, CannotServe):
+                    failed.update(each for each in costs if each.writes_traces)
                 yield f"{job}: {_cause(error)}"
 
 
 def passes(overrides: list[str], name: str, line: int = 0) -> str | None:
     """Make all that one model lacks. Returns the causes of what failed."""
     try:
-        return " ".join(_jobs(load_config(overrides), name, line)) or None
+        config = load_config(overrides)
+        pin(config.store, config.models[name])
+        planner = Planner(config)
+        with reporting(config, name) as progress:
+            maker = Maker(Stored(planner.model(name), planner.selections), progress)
+            try:
+                return " ".join(_jobs(planner, maker, line)) or None
+            finally:
+                maker.stop_server()
     except Exception as error:  # whatever it is, the other models go on
         return _cause(error)
 
@@ -73,6 +92,7 @@ def passes(overrides: list[str], name: str, line: int = 0) -> str | None:
 def _start_worker(environment: dict[str, str]) -> None:
     """Take the given cards, and never outlive the parent, which would hold them."""
     os.environ.update(environment)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches it through the parent
     tqdm.set_lock(threading.RLock())  # its default lock leaks if the worker is killed
 
     def watch() -> None:
@@ -155,10 +175,11 @@ def _slurm(config: Config, names: list[str]) -> dict[str, str | None]:
     jobs, causes = {}, dict[str, str | None]()
     for name in names:
         try:
-            executor = submitit.AutoExecutor(config.root / "runs" / "slurm", "slurm")
+            executor = submitit.AutoExecutor(config.runs / "slurm", "slurm")
             gpus = {"name": name, "gpus_per_node": config.models[name].gpus}
             executor.update_parameters(**gpus | config.machine.slurm)
             jobs[name] = executor.submit(_Resumed(), config.overrides, name)
+            ON_STOP.append(partial(jobs[name].cancel, check=False))
         except (RuntimeError, NameError, AssertionError) as error:
             causes[name] = f"Slurm did not take the job: {one_line(error)}"
     for name, job in tqdm(jobs.items(), "Slurm jobs"):

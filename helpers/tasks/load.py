@@ -158,7 +158,10 @@ def _spread(problems: list[Problem], count: int, seed: int) -> list[Problem]:
     while len(picked) < min(count, len(problems)):
         for queue in filter(None, queues.values()):
             ahead = range(max(0, len(queue) - 200), len(queue))
-            picked.append(queue.pop(min(ahead, key=lambda k: uses[queue[k].group])))
+            place = ahead[0]
+            if uses[queue[place].group]:
+                place = min(ahead, key=lambda k: uses[queue[k].group])
+            picked.append(queue.pop(place))
             uses[picked[-1].group] += 1
     return picked[:count]
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 
 import networkx as nx
@@ -86,7 +86,7 @@ class Problem:
 
     def to_json(self) -> str:
         """One line of what `study problems` prints."""
-        return json.dumps(asdict(self))
+        return json.dumps(vars(self))
 
     @classmethod
     def from_json(cls, line: str) -> "Problem":

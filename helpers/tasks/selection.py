@@ -1,6 +1,7 @@
 """The problems of a task that a study uses, and their copy in the store."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
@@ -69,12 +70,25 @@ class Selection:
         )
         return cls(depth, graphs, entry)
 
+    @cached_property
+    def _depth_digest(self) -> str:
+        return digest([problem.to_json() for problem in self.depth])
+
+    def digest_of(self, problems: list[Problem]) -> str:
+        """Hash some of its problems. The hash of all of `depth` is worked out once."""
+        if problems is self.depth:
+            return self._depth_digest
+        return digest([problem.to_json() for problem in problems])
+
     def keep(self, config: Config, name: str) -> "Selection":
         """Store it, so that another machine can refit without the dataset."""
-        rows = [("depth", problem.to_json()) for problem in self.depth]
-        rows += [("graphs", problem.to_json()) for problem in self.graphs]
-        table = pd.DataFrame(rows, columns=["use", "problem"])
-        self.entry.fill(lambda _: Shard({"rows": table}))
+
+        def make(_: int) -> Shard:
+            rows = [("depth", problem.to_json()) for problem in self.depth]
+            rows += [("graphs", problem.to_json()) for problem in self.graphs]
+            return Shard({"rows": pd.DataFrame(rows, columns=["use", "problem"])})
+
+        self.entry.fill(make)
         write_record(_pointer(config, name), {"entry": self.entry.name})
         return self
 

@@ -17,3 +17,4 @@ costs:
   memory_gb: 80
   teraflops: 300
   block_milliseconds: 1.2
+  server_gb_per_second: 2000

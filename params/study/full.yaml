@@ -2,6 +2,7 @@
 # Every branch of the plan.
 defaults: [minimum, _self_]
 study:
+  fallback: minimum
   notebooks:
     0_workshop: [r1_qwen_1_5b, r1_qwen_7b, r1_qwen_7b_wrapped, qwen_7b, qwen_math_7b]
     1_scale: &models [r1_qwen_1_5b, r1_qwen_7b, qwen_7b, qwen_math_7b, r1_qwen_14b,

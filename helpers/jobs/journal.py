@@ -1,0 +1,77 @@
+"""Keeps each trace from the moment it is finished until it is in a stored entry."""
+
+import json
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from uuid import uuid4
+
+from filelock import FileLock
+
+from helpers.files import CannotWrite, digest
+from helpers.models.replies import Trace
+
+SYNC_SECONDS = 1  # a machine that loses power loses at most so long a stretch
+
+
+def _read(path: Path) -> Iterator[tuple[str, Trace]]:
+    """Read each whole line. A crash can leave the last one torn."""
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        for line in file:
+            with suppress(ValueError, TypeError):
+                checksum, key, fields = json.loads(line)
+                if checksum == digest([key, fields]):
+                    yield key, Trace(**fields)
+
+
+class Journal:
+    """Files of traces, one on each line, under the key of its problem."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def lock(self) -> FileLock:
+        """Give the lock that a worker holds while it writes these traces."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        return FileLock(self.folder / ".lock")
+
+    def __iter__(self) -> Iterator[tuple[str, Trace]]:
+        for path in sorted(self.folder.glob("*.jsonl")):
+            yield from _read(path)
+
+    @contextmanager
+    def appending(self) -> Iterator[Callable[[str, Trace], None]]:
+        """Give a function that adds a trace to a new file."""
+        path = self.folder / f"{uuid4().hex}.jsonl"
+        synced = time.monotonic()
+        with path.open("ab", buffering=0) as file:
+
+            def add(key: str, trace: Trace) -> None:
+                nonlocal synced
+                fields = dict(vars(trace))
+                for name in "prompt_ids", "trace_ids":
+                    fields[name] = list(map(int, fields[name]))
+                line = json.dumps([digest([key, fields]), key, fields])
+                try:
+                    file.write(f"{line}\n".encode())
+                    if time.monotonic() - synced > SYNC_SECONDS:
+                        os.fsync(file.fileno())
+                        synced = time.monotonic()
+                except OSError as error:
+                    raise CannotWrite(path, error) from error
+
+            yield add
+
+    def forget(self, stored: dict[str, Trace]) -> None:
+        """Remove each file that holds nothing beyond these traces."""
+
+        def is_stored(key: str, trace: Trace) -> bool:
+            if key not in stored or len(stored[key].trace_ids) < len(trace.trace_ids):
+                return False
+            return trace.stop != "end" or stored[key].stop == "end"
+
+        for path in self.folder.glob("*.jsonl"):
+            if all(is_stored(key, trace) for key, trace in _read(path)):
+                path.unlink()
