@@ -11,10 +11,14 @@ if TYPE_CHECKING:
     from helpers.passes.base import Pass
 
 
+def pass_names() -> list[str]:
+    """List the passes."""
+    return [module.name for module in iter_modules(__path__) if module.name != "base"]
+
+
 @cache
 def find_pass(name: str) -> "Pass":
     """Look a pass up by the name of its file."""
-    known = [module.name for module in iter_modules(__path__) if module.name != "base"]
-    if name not in known:
-        raise unknown("pass", name, known)
+    if name not in pass_names():
+        raise unknown("pass", name, pass_names())
     return import_module(f"{__name__}.{name}").PASS
