@@ -1,17 +1,19 @@
 """Composes `params/` with Hydra and checks the result."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from hydra import compose, initialize_config_dir
 from hydra.errors import HydraException
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 from yaml import YAMLError
 
 from helpers.errors import StudyError, one_line, unknown
+from helpers.files import digest, file_digest
 from helpers.models.checkpoints import was_folder
 from helpers.project import find_project
 from helpers.settings import Config, Task
@@ -72,13 +74,23 @@ def _split(overrides: list[str]) -> tuple[dict[str, str], list[str]]:
     return chosen, values
 
 
+@lru_cache(maxsize=32)
+def _composed(params: Path, _contents: str, overrides: tuple[str, ...]) -> DictConfig:
+    """Hydra takes a second over the catalog, so this keeps what it has composed."""
+    with initialize_config_dir(str(params), version_base=None):
+        return compose("config", list(overrides))
+
+
 def _compose(project: Path, catalog: list[str], overrides: list[str]) -> dict[str, Any]:
     """The files of the catalog, then the study's file, then the command line."""
+    params = project / "params"
+    contents = digest({str(path): file_digest(path) for path in params.rglob("*.yaml")})
     try:
-        with initialize_config_dir(str(project / "params"), version_base=None):
-            # Hydra puts added files last, so the study is laid over them again.
-            everything = compose("config", [*catalog, *overrides])
-            merged = OmegaConf.merge(everything, compose("config", overrides))
+        listed = _composed(params, contents, tuple(catalog))
+        merged = OmegaConf.merge(
+            {group: listed[group] for group in ("models", "tasks", "declared")},
+            _composed(params, contents, tuple(overrides)),
+        )
         tree: Any = OmegaConf.to_container(merged, resolve=True)
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         cause = one_line(error.__cause__ or error)

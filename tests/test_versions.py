@@ -5,19 +5,21 @@ Commit that file, and delete the one before it.
 """
 
 import json
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import maker
+from conftest import maker, tiny_shape
 from safetensors.numpy import load_file
 
 from helpers.jobs import fits
+from helpers.models.tiny import make_checkpoint
 from helpers.passes import pass_names
 from helpers.passes.base import Job
 from helpers.probes import engine, planted
-from helpers.probes.targets import matrix_target
+from helpers.probes.targets import graph_target, matrix_target
 from helpers.probes.workshop import Recipe
 
 RECORDED = Path(__file__).parent / "fixtures" / "versions"
@@ -32,7 +34,7 @@ def summary(values):
     """Two numbers that change with the size of the values, and with their order."""
     values = np.nan_to_num(np.hstack([np.ravel(v) for v in values]).astype(float))
     weights = np.random.default_rng(0).uniform(size=len(values))
-    return [np.abs(values).mean(), (weights * np.abs(values)).mean()]
+    return [np.abs(values).sum(), weights @ np.abs(values)]
 
 
 def output_of(entry):
@@ -65,19 +67,27 @@ def changes(name, version, output, tolerance):
 @pytest.mark.parametrize("name", pass_names())
 def test_a_pass_keeps_its_output_or_raises_its_version(project, name):
     job = Job(name, TASKS.get(name, "chains"))
-    entry = maker("study.problems=10", "study.tasks=[trees_7]").ensure(job)
+    model = project / "reasoner"  # which writes marker words
+    make_checkpoint(model, tiny_shape("qwen2"), reasoning=True)
+    sizes = "study.problems=10", "study.tasks=[trees_7]", "study.max_new_tokens=12"
+    entry = maker(f"model.id={model}", *sizes).ensure(job)
     assert not changes(name, job.model_pass.version, output_of(entry), 1e-3)
 
 
 def probe_changes(protocol):
     states, distances = planted.plant("hyperbolic")
+    targets = {"points": matrix_target(distances)}
+    if protocol == "matched":  # on graphs, no regression can take the probe's place
+        starts = range(0, len(states), 10)
+        blocks = [distances[k : k + 10, k : k + 10] for k in starts]
+        targets["graphs"] = graph_target(blocks)
     config = maker("probe.max_steps=40").model.config
     output = {}
-    for recipe in PROTOCOLS[protocol]:
-        table = fits.stored_fits(config, states, matrix_target(distances), None, recipe)
-        for geometry, rows in table.table().groupby("geometry"):
+    for (kind, target), recipe in product(targets.items(), PROTOCOLS[protocol]):
+        table = fits.stored_fits(config, states, target, None, recipe).table()
+        for geometry, rows in table.groupby("geometry"):
             for score in "spearman", "stress", "distortion", "influence":
-                output[f"{geometry}.{score}"] = summary(rows[score])
+                output[f"{kind}.{geometry}.{score}"] = summary(rows[score])
     return changes(protocol, fits.VERSIONS[protocol], output, 1e-2)
 
 
