@@ -65,19 +65,18 @@ def agreement(folder: Path) -> bool:
         reference.network = AutoModelForCausalLM.from_pretrained(folder / name)
         expected = last_states(reference, rows)
         for precision, tolerance in TOLERANCES.items():
+            if experts and precision in ("int8", "nf4"):
+                continue  # bitsandbytes cannot quantise experts, so these are refused
             subject = Subject(str(folder / name), precision=precision)
-            error = np.linalg.norm(
-                last_states(subject, rows) - expected
-            ) / np.linalg.norm(expected)
+            difference = last_states(subject, rows) - expected
+            error = np.linalg.norm(difference) / np.linalg.norm(expected)
             passed[f"{name} {precision} states (error {error:.0e})"] = error < tolerance
-            same = generate(subject, prompts, greedy) == generate(
-                reference, prompts, greedy
-            )
+            traces = generate(subject, prompts, greedy)
             if precision == "float32":
+                same = traces == generate(reference, prompts, greedy)
                 passed[f"{name} greedy traces"] = same
-    here, there = (
-        helpers.probe(*plant("hyperbolic"), seeds=1, device=d) for d in ("cpu", DEVICE)
-    )
+    here = helpers.probe(*plant("hyperbolic"), seeds=1, device="cpu")
+    there = helpers.probe(*plant("hyperbolic"), seeds=1, device=DEVICE)
     passed["probes"] = np.allclose(here.spearman, there.spearman, atol=0.01)
     for check, result in passed.items():
         print(f"{check}: {'ok' if result else 'FAILED'}")
@@ -86,11 +85,10 @@ def agreement(folder: Path) -> bool:
 
 def random_subject(folder: Path, shape: Shape) -> Subject:
     """Random nf4 weights, built a layer at a time so that they never exist in full."""
-    bnb, subject = (
-        loading.bitsandbytes(),
-        Subject(str(folder / "qwen2"), precision="nf4"),
-    )
-    subject.config, subject.stop_ids = configuration(shape), set()
+    bnb = loading.bitsandbytes()
+    subject = Subject(str(folder / "qwen2"), precision="nf4")
+    subject.config = configuration(shape)
+    subject.stop_ids = set()
     with torch.device("meta"):
         network = AutoModelForCausalLM.from_config(subject.config, dtype=torch.bfloat16)
     layers, network.model.layers = blocks(network), torch.nn.ModuleList()
