@@ -1,4 +1,4 @@
-"""Continuous batching against transformers' `generate`, on traces of uneven length.
+"""Continuous batching against transformers' `generate`, on long-tailed lengths.
 
 Run with `python benchmarks/generation_speed.py`. All three use the same network,
 and so the same matrix kernels.
@@ -16,7 +16,9 @@ from helpers.models.text import chat_ids
 from helpers.settings import Sampling, Task
 from helpers.tasks import chains
 
-COUNT, WIDTH, SINGLES = 128, 64, 16
+COUNT, WIDTH, SINGLES = 128, 32, 8
+# Reasoning traces have a long tail: a few run to the limit, at many times the median.
+MEDIAN, SIGMA, LIMIT = 40, 0.9, 400
 
 
 def static(subject: Subject, requests: list[Request], width: int) -> None:
@@ -39,7 +41,8 @@ def static(subject: Subject, requests: list[Request], width: int) -> None:
 if __name__ == "__main__":
     subject = Subject(MODEL, batch_traces=WIDTH)
     subject.stop_ids = set()  # so that every trace runs to its set length
-    lengths = np.random.default_rng(0).lognormal(4.2, 0.6, COUNT).clip(8, 256)
+    lengths = np.random.default_rng(0).lognormal(np.log(MEDIAN), SIGMA, COUNT)
+    lengths = lengths.clip(1, LIMIT)
     requests = [
         Request(chat_ids(subject.tokenizer, problem.prompt, {}), int(length), 0)
         for problem, length in zip(
