@@ -73,8 +73,8 @@ def test_results_hold_no_local_path_and_lead_back_to_their_inputs(done):
     )
     manifest = read_record(folder / "data/results/tiny/1_scale/tiny/manifest.json")
     inputs = manifest["inputs"]
-    fit = next(about for name, about in inputs.items() if name.startswith("fits"))
-    states = inputs[fit["source"]]
+    fitted = [inputs[about["source"]] for about in inputs.values() if "source" in about]
+    states = next(about for about in fitted if about["spec"]["job"] == "replay")
     [traces] = [
         about
         for about in inputs.values()
@@ -135,7 +135,7 @@ def test_a_bundle_refits_elsewhere_with_no_model(done, tmp_path):
         tables(tmp_path) == tables(folder / "data")
         and before.items() < shards(tmp_path).items()
     )
-    assert other.returncode == 1 and "lacks the traces of chains" in other.stderr
+    assert other.returncode == 1 and "lacks the prompts of chains" in other.stderr
 
 
 @pytest.fixture
@@ -187,8 +187,8 @@ def test_plan_uses_what_was_measured(done):
     finished, more = (
         study(done[0], "plan", *TINY, *extra).stdout for extra in ([], ["task.seed=1"])
     )
-    assert finished.splitlines()[1].split()[2:5] == ["6", "0", "True"]
-    assert more.splitlines()[1].split()[2:4] == ["3", "3"] and "measured" in more
+    assert finished.splitlines()[1].split()[2:5] == ["9", "0", "True"]
+    assert more.splitlines()[1].split()[2:4] == ["5", "4"] and "measured" in more
 
 
 @pytest.mark.parametrize(

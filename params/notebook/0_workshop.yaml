@@ -1,3 +1,4 @@
+fits: 75
 reads:
   - {pass: prompts, task: main}
   - {pass: prompts, task: matched}

@@ -1,3 +1,4 @@
+fits: 100
 reads:
   - {pass: prompts, task: main}
   - {pass: prompts, task: matched}

@@ -1,3 +1,4 @@
+fits: 35
 cut_order: 4
 reads:
   - {pass: prompts, task: main}

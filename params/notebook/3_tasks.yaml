@@ -1,3 +1,4 @@
+fits: 300
 cut_order: 3
 reads:
   - {pass: replay, task: others}

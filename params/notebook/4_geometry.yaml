@@ -1,3 +1,4 @@
+fits: 70
 reads:
   - {pass: prompts, task: main}
   - {pass: prompts, task: main, other_precisions: true}

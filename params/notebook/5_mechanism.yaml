@@ -1,3 +1,4 @@
+fits: 60
 cut_order: 5
 reads:
   - {pass: replay, task: main}

@@ -1,1 +1,2 @@
+fits: 0
 gathers: true
