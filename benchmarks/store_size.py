@@ -44,7 +44,9 @@ def fill(config: Config) -> None:
     def shard(index: int) -> Shard:
         own = problems[index * SHARD : (index + 1) * SHARD]
         ids = rng.integers(1024, size=(len(own), TOKENS))
-        traces = [Trace(row[:60], row, "end", "none", "So " * TOKENS, "") for row in ids]
+        traces = [
+            Trace(row[:60], row, "end", "none", "So " * TOKENS, "") for row in ids
+        ]
         notes = {"tokens": ids.size, "problems": len(own), "hardware": "CPU"}
         return Shard({"rows": trace_table(own, traces)}, notes=notes)
 

@@ -3,7 +3,10 @@
 A world stands in for the models' stored states. Everything after that is the real
 study: the cells of the notebooks that are tagged `evidence`, the probes and the rules.
 
-- In `real`, every claim holds.
+- In `real`, every claim holds. The Euclidean probe fails only in part, and by an amount
+  that varies with its seed, as compressed states make it do.
+- `total` is `real` without the compression, so that probe fails outright. It judges
+  only the claims that two gaps are alike, which a varying gap leaves undecided.
 - In `empty`, there is no gap, no depth and no structure. Only the model with the wrong
   rotary base collapses.
 - In `mimic`, the 7B distill has the gap, and most claims are still false. Standard
@@ -35,7 +38,8 @@ from helpers.results.tables import Results
 from helpers.settings import Claim
 from helpers.tasks.graphs import digraph
 
-WORLDS = ("real", "empty", "mimic")
+WORLDS = ("real", "empty", "mimic", "total")
+JUDGED = {"total": ["rotary", "trend", "precision"]}  # where that is not every claim
 TRUE_IN_MIMIC = {
     "workshop",
     "rotary",
@@ -60,7 +64,7 @@ _made: dict[tuple, np.ndarray] = {}
 
 def holds(world: str, claim: str) -> bool:
     """Say whether a claim is true in a world."""
-    return world == "real" or (world == "mimic" and claim in TRUE_IN_MIMIC)
+    return world in ("real", "total") or (world == "mimic" and claim in TRUE_IN_MIMIC)
 
 
 @dataclass
@@ -71,7 +75,7 @@ class PlantedEntry:
     job: Job
 
     def __post_init__(self) -> None:
-        self.world = self.run.world
+        self.world = "real" if self.run.world == "total" else self.run.world
         self.model = self.run.model
         self.problems = self.run.problems(self.job)
         self.depth = np.array([problem.depth for problem in self.problems])
@@ -112,7 +116,7 @@ class PlantedEntry:
     def prompt_states(self, layer: int) -> np.ndarray:
         """Give the mean over a bare prompt, which the workshop's probes read."""
         place = self.model.layers.index(layer)
-        compresses = self.world == "real" and self.model.settings.reasoning
+        compresses = self.run.world == "real" and self.model.settings.reasoning
         if layer == self.run.final:
             # A rule that subtracts two models must see independent noise in them.
             is_main = self.job.task == self.run.study.task
@@ -222,7 +226,8 @@ def judged(
     """
     overrides = [f"root={root}", *STAND_INS, *(overrides or [])]
     config = load_config(["study=full", *overrides])
-    claims = {name: config.verdicts[name] for name in only or config.verdicts}
+    names = only or JUDGED.get(world) or config.verdicts
+    claims = {name: config.verdicts[name] for name in names}
     with (
         patch.multiple(PlantedRun, world=world, repeat=repeat),
         patch.object(helpers.run, "Run", PlantedRun),
