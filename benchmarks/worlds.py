@@ -172,7 +172,7 @@ class PlantedRun(helpers.run.Run):
         selections = self._stored.selections
         selections["proofwriter"] = selections[self.study.tree_task]
         checks = [c for claim in self.config.verdicts.values() for c in claim.checks]
-        self.subtracted = {m for c in checks if c.less for m in (c.less, *c.models)}
+        self.subtracted = {m for c in checks if c.less for m in c.subtracted + c.models}
 
     def stored(self, job: Job) -> PlantedEntry:
         return PlantedEntry(self, job)
@@ -202,8 +202,7 @@ def _pairings(claims: dict[str, Claim]) -> list[tuple[str, str]]:
         (claim.notebook, model)
         for claim in claims.values()
         for check in claim.checks
-        for model in (*check.models, check.less)
-        if model
+        for model in check.models + check.subtracted
     ]
     return list(dict.fromkeys(pairs))
 

@@ -168,6 +168,10 @@ def _check_names(config: Config) -> None:
 def _tasks_used(config: Config) -> list[str]:
     study = config.study
     tasks = [*study.main_tasks, *study.tasks_named("others")]
+    planned = {model for models in study.notebooks.values() for model in models}
+    for name, model in config.models.items():
+        if model.finetune and name in planned:
+            tasks.append(model.finetune.task)
     for notebook in config.notebooks.values():
         for read in notebook.reads:
             tasks += study.tasks_named(read.task)
@@ -193,7 +197,7 @@ def _serve_models(tree: dict[str, Any], config: Config) -> None:
     if config.serve is None:
         return
     for model in tree["models"].values():
-        if not model.get("server") and not model.get("rope_base"):
+        if not any(map(model.get, ["server", "rope_base", "finetune"])):
             model["server"] = {
                 "url": "",
                 "launch": config.serve.name,
@@ -263,7 +267,8 @@ def load_config(overrides: Iterable[str] = ()) -> Config:
         for models in pairings.values()
         for name in models
     }
-    tree["tasks"] = {name: tree["tasks"][name] for name in _tasks_used(whole)}
+    used = [_known(project, "task", name) for name in _tasks_used(_validated(tree))]
+    tree["tasks"] = {name: tree["tasks"][name] for name in used}
     main = whole.study.task
     tree["tasks"][main] = _patched(tree["tasks"][main], task_patch)
     _resolve_paths(tree, project)
@@ -281,7 +286,7 @@ def _rehearsed(config: Config) -> Config:
             raise StudyError(f"A rehearsal needs `shape` in params/model/{name}.yaml.")
         shape = model.shape.model_copy(update=REHEARSAL_SHAPE)
         folder = root / "models" / f"{name}-{shape.architecture}-{shape.blocks}"
-        stand_in = {
+        stand_in: dict[str, Any] = {
             "id": str(folder),
             "written_id": None,
             "revision": None,
@@ -289,6 +294,8 @@ def _rehearsed(config: Config) -> Config:
             "shape": shape,
             "trained": False,
         }
+        if model.finetune:
+            stand_in["finetune"] = model.finetune.model_copy(update={"problems": 8})
         models[name] = model.model_copy(update=stand_in)
     return config.model_copy(
         update={

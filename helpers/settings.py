@@ -19,6 +19,7 @@ from helpers.files import digest
 from helpers.models.architectures import ARCHITECTURES
 
 Precision = Literal["float32", "bf16", "fp16", "int8", "nf4"]
+Training = Literal["base", "instruct", "distilled", "rl", "finetuned", "unknown"]
 WORKSHOP_LAYERS = (8, 12, 16, 19, 21, 23, 25, 27)  # of 28
 MAIN = "main"  # as a variant, the study's own results
 
@@ -109,6 +110,29 @@ class Serve(Settings):
     start_minutes: PositiveFloat = 60
 
 
+class Finetune(Settings):
+    """How a model is trained from the checkpoint that its `id` names.
+
+    Attributes:
+        task: The task whose problems it learns. No study may score it on those.
+        reply: What it learns to write: the proof's steps and the answer, the answer
+            alone, or filler as long as those steps and then the answer.
+        seed: Sets the order of the problems.
+        problems: How many it sees, once each.
+        batch: How many make one step.
+        rate: The learning rate at its peak.
+        optimiser: Adafactor needs about half the memory of AdamW.
+    """
+
+    task: str
+    reply: Literal["reasoning", "answer", "filler"]
+    seed: NonNegativeInt = 0
+    problems: PositiveInt = 800
+    batch: PositiveInt = 4
+    rate: PositiveFloat = 3e-4
+    optimiser: Literal["AdamW", "Adafactor"] = "AdamW"
+
+
 class Model(Settings):
     """One file of `params/model/`."""
 
@@ -117,7 +141,8 @@ class Model(Settings):
     revision: str | None = None
     label: str | None = None
     base: str | None = None
-    training: Literal["base", "instruct", "distilled", "rl", "unknown"] = "unknown"
+    training: Training = "unknown"
+    finetune: Finetune | None = None
     reasoning: bool = False
     template: dict[str, bool | str] = {}
     precision: Precision = "float32"
@@ -160,6 +185,8 @@ class Model(Settings):
             self.layer_set(self.shape.blocks)
         if self.rope_base and self.server:
             raise ValueError("a server would not use `rope_base`")
+        if self.finetune and (self.server or self.rope_base):
+            raise ValueError("`finetune` cannot go with `server` or `rope_base`")
         return self
 
 
@@ -297,7 +324,9 @@ class Check(Settings):
     Attributes:
         measure: A name in the evidence of the claim's notebook.
         models: Those on which it must hold.
-        less: Another model, whose value is subtracted first.
+        less: Another model, whose value is subtracted first, or the seeds of an arm.
+        as_seeds: Whether the models are training seeds of one arm, and judged together.
+        required: Whether the claim is not testable unless the estimate is in bounds.
         above: The lower bound.
         below: The upper bound.
         otherwise: What it means if the check fails.
@@ -307,12 +336,19 @@ class Check(Settings):
 
     measure: str
     models: list[str]
-    less: str | None = None
+    less: str | list[str] | None = None
+    as_seeds: bool = False
+    required: bool = False
     above: float | None = None
     below: float | None = None
     otherwise: str = ""
     control: bool = False
     converged: float = 0.8
+
+    @property
+    def subtracted(self) -> list[str]:
+        """The models of `less`."""
+        return [self.less] if isinstance(self.less, str) else self.less or []
 
     @model_validator(mode="after")
     def _has_bound(self) -> Self:

@@ -3,7 +3,9 @@
 import math
 
 import pandas as pd
+from scipy.stats import t as student
 
+from helpers.probes.intervals import DETECTABLE
 from helpers.settings import Check, Claim
 
 MIN_SEEDS = 5
@@ -39,31 +41,67 @@ def _less(row: dict, other: dict) -> dict:
         "high": estimate + above,
         "seeds": min(row["seeds"], other["seeds"]),
         "converged": min(row["converged"], other["converged"]),
+        "untestable": row["untestable"] or other["untestable"],
         "ridge": row["ridge"] - other["ridge"],
         "detectable": math.hypot(row["detectable"], other["detectable"]),
     }
 
 
+def _over_seeds(rows: pd.DataFrame) -> dict:
+    """Average models that differ only in their training seed.
+
+    The seeds are a sample, and give a t interval. Three are too few to bootstrap. They
+    all read the same problems, so the error from those does not shrink, and is added.
+    """
+    count = len(rows)
+    between = student.ppf(0.975, count - 1) * rows.estimate.sem(skipna=False)
+    half = math.hypot(between, (rows.high - rows.low).mean() / 2)
+    mean = rows.estimate.mean()
+    return {
+        **rows.iloc[0],
+        "model": f"the mean of {', '.join(rows.model)}",
+        "estimate": mean,
+        "low": mean - half,
+        "high": mean + half,
+        "seeds": rows.seeds.min(),
+        "converged": rows.converged.min(),
+        "ridge": rows.ridge.mean(),
+        "detectable": DETECTABLE * half,
+        "untestable": rows.untestable.max(),
+    }
+
+
+def _rows(measured: pd.DataFrame, models: list[str]) -> list[dict]:
+    """Give a row for each detail, of one model or over all the seeds of an arm."""
+    own = measured[measured.model.isin(models)]
+    if len(models) == 1:
+        return own.to_dict("records")
+    by_detail = [rows for _, rows in own.groupby("detail", sort=False)]
+    return [_over_seeds(rows) for rows in by_detail if len(rows) == len(models)]
+
+
 def _outcome(check: Check, row: dict) -> str:
+    floor = -math.inf if check.above is None else check.above
+    ceiling = math.inf if check.below is None else check.below
     if row["untestable"]:
         return "not testable"
+    if check.required:
+        return "holds" if floor <= row["estimate"] <= ceiling else "not testable"
     if row["seeds"] < MIN_SEEDS:
         return f"fewer than {MIN_SEEDS} seeds"
     if row["converged"] < check.converged:
         return "not converged"
-    floor = -math.inf if check.above is None else check.above
-    ceiling = math.inf if check.below is None else check.below
     if floor < row["low"] and row["high"] < ceiling:
         return "holds"
     return "fails" if row["high"] < floor or row["low"] > ceiling else "unclear"
 
 
-def _checked(check: Check, model: str, evidence: pd.DataFrame) -> list[dict]:
-    """Give the rows of evidence for one check on one model, each with its outcome."""
+def _checked(check: Check, models: list[str], evidence: pd.DataFrame) -> list[dict]:
+    """Give the rows of evidence for a check on one model or arm, with outcomes."""
     measured = evidence[evidence.measure == check.measure]
-    rows = measured[measured.model == model].to_dict("records")
+    rows = _rows(measured, models)
     if check.less:
-        others = measured[measured.model == check.less].to_dict("records")
+        others = _rows(measured, check.subtracted)
         rows = [_less(a, b) for a in rows for b in others if a["detail"] == b["detail"]]
     return [{**row, "check": check, "outcome": _outcome(check, row)} for row in rows]
 
@@ -92,6 +130,8 @@ def _reason(claim: Claim, rows: list[dict]) -> str:
     """Say in words why a claim is against or not testable."""
     if untestable := [row["untestable"] for row in rows if row["untestable"]]:
         return untestable[0]
+    if unmet := [row["check"] for row in rows if row["outcome"] == "not testable"]:
+        return unmet[0].otherwise
     sides = {(row["check"].control, row["outcome"]) for row in rows}
     if claim.nowhere and sides == {(False, "fails"), (True, "holds")}:
         return claim.nowhere
@@ -100,17 +140,15 @@ def _reason(claim: Claim, rows: list[dict]) -> str:
 
 
 def _judge(
-    claim: Claim, checks: list[tuple[Check, str]], evidence: pd.DataFrame
+    claim: Claim, checks: list[tuple[Check, list[str]]], evidence: pd.DataFrame
 ) -> dict[str, str]:
     """A claim is against if any check fails, and supported only if every one holds."""
     rows = []
     lacking = []
-    for check, model in checks:
-        rows += _checked(check, model, evidence)
+    for check, models in checks:
+        rows += _checked(check, models, evidence)
         measured = set(evidence.model[evidence.measure == check.measure])
-        lacking += [
-            name for name in (model, check.less) if name and name not in measured
-        ]
+        lacking += [name for name in models + check.subtracted if name not in measured]
     outcomes = {row["outcome"] for row in rows}
     verdict = "supported" if outcomes == {"holds"} and not lacking else "inconclusive"
     verdict = next((DECIDING[key] for key in DECIDING if key in outcomes), verdict)
@@ -128,7 +166,7 @@ def _alone(
     """One model can refute a claim about a contrast, but shows only one side of it."""
     contrast = any(check.control for check in claim.checks)
     is_control = contrast and not reasons
-    checks = [(check, model) for check in claim.checks if check.control == is_control]
+    checks = [(check, [model]) for check in claim.checks if check.control == is_control]
     found = _judge(claim, checks, evidence)
     if contrast and found["verdict"] == "supported":
         found["verdict"] = "inconclusive"
@@ -150,10 +188,13 @@ def verdicts(
     evidence = evidence.reindex(columns=["model", *EVIDENCE])
     for name in "detail", "untestable":
         evidence[name] = evidence[name].astype(object).fillna("")
-    planned = [(check, model) for check in claim.checks for model in check.models]
+    planned = []
+    for check in claim.checks:
+        units = [check.models] if check.as_seeds else [[name] for name in check.models]
+        planned += [(check, models) for models in units]
     found = {"plan": _judge(claim, planned, evidence)}
     if not any(check.less for check in claim.checks):
-        named = {model for _, model in planned}
+        named = {model for check in claim.checks for model in check.models}
         for model in reasons:
             if model not in named:
                 found[model] = _alone(claim, model, reasons[model], evidence)

@@ -34,13 +34,20 @@ def trace_summary(run: Run, task: str) -> dict:
     }
 
 
-def above_chance(view: View) -> Interval | Unmeasured:
-    """Give accuracy less that of the commonest answer, with Wilson's interval."""
+def accuracy(view: View) -> Interval | Unmeasured:
+    """Give the share of right answers, with Wilson's interval."""
     answered = [problem.answer is not None for problem in view.problems]
     if not any(answered):
         return Unmeasured("the task has no answers")
     right = view.rows.correct[answered].fillna(False)
     test = binomtest(int(right.sum()), len(right))
     low, high = test.proportion_ci(method="wilson")
+    return Interval(test.statistic, low, high)
+
+
+def above_chance(view: View) -> Interval | Unmeasured:
+    """Give accuracy less that of the commonest answer."""
+    if isinstance(found := accuracy(view), Unmeasured):
+        return found
     guess = chance(view.problems)
-    return Interval(test.statistic - guess, low - guess, high - guess)
+    return Interval(found.estimate - guess, found.low - guess, found.high - guess)

@@ -1,11 +1,13 @@
 """Makes the shards that a model's jobs lack."""
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from helpers.errors import StudyError
+from helpers.files import CannotWrite
 from helpers.jobs.bank import Bank
 from helpers.jobs.needs import model_jobs
 from helpers.jobs.progress import Progress
@@ -45,6 +47,7 @@ class Maker:
         self._finished: dict[Job, Entry] = {}
         self._subject: Subject | None = None
         self._launched: Launched | None = None
+        self._is_trained = False
 
     def subject(self, job: Job) -> "Subject":
         """Return the model as a job needs it. Only one is held at a time."""
@@ -62,14 +65,29 @@ class Maker:
             batch_tokens=machine.batch_tokens,
             batch_traces=machine.batch_traces,
         )
+        if (weights := self.stored.weights) and not job.untrained:
+            self.train()
+            # Its base was checked for fluency, which narrow training may have cost it.
+            folder = str(weights.folder)
+            wanted = replace(wanted, source=folder, revision=None, fluent=False)
         if self._subject != wanted:
             self._subject = wanted
             release_memory()
         return self._subject
 
-    def _load(self, job: Job) -> None:
-        """Load the weights before the first shard, to keep that out of its timing."""
-        self.stop_server()
+    def train(self) -> None:
+        """Fine-tune the model, if its file asks for that and the store lacks it."""
+        if (weights := self.stored.weights) and not self._is_trained:
+            self._require_hardware()
+            try:
+                weights.ensure(self.progress)
+            except CannotWrite:
+                raise
+            except StudyError as error:
+                raise CannotLoad(str(error)) from error
+            self._is_trained = True
+
+    def _require_hardware(self) -> None:
         config = self.model.config
         wants_gpu = config.costs.hardware != "CPU" and not config.rehearse
         if wants_gpu and "CPU" in provenance.hardware():
@@ -77,6 +95,11 @@ class Maker:
                 f"This study is for an {config.costs.hardware}, and torch sees no GPU. "
                 "Check the driver, or pass costs.hardware=CPU to run without one."
             )
+
+    def _load(self, job: Job) -> None:
+        """Load the weights before the first shard, to keep that out of its timing."""
+        self.stop_server()
+        self._require_hardware()
         if not self.subject(job).loaded:
             self.progress.begin("loading the weights")
         try:
@@ -202,7 +225,7 @@ class Maker:
         """Return a job's entry, after making whatever it lacks."""
         if job in self._finished:
             return self._finished[job]
-        job.model_pass.check(self.model, job)
+        self.stored.check(job)
         if job.traces:
             self.ensure(job.traces)
         entry = self.stored.entry(job)

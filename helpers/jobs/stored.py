@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from helpers.jobs.bank import Bank
+from helpers.jobs.weights import Weights
 from helpers.models.configured import ConfiguredModel
 from helpers.models.replies import trace_table
 from helpers.passes.base import Job
@@ -22,11 +23,18 @@ class Stored:
     ) -> None:
         self.model = model
         self.selections = Selections(model.config) if selections is None else selections
+        self.weights = Weights(model) if model.settings.finetune else None
 
     def problems(self, job: Job) -> list[Problem]:
         """List the problems that a job reads."""
         selection = self.selections[job.task]
         return job.model_pass.problems(selection, self.model.config.study)
+
+    def check(self, job: Job) -> None:
+        """Stop at a job that could not be exact, or whose problems were trained on."""
+        job.model_pass.check(self.model, job)
+        if self.weights:
+            self.weights.require_unseen(job.task, self.problems(job))
 
     def entry(self, job: Job) -> Entry | None:
         """Locate a job. It has no place until the traces that it reads are whole."""
@@ -47,6 +55,8 @@ class Stored:
             spec["version"] = model_pass.version
         if model.settings.rope_base:
             spec["rope_base"] = model.settings.rope_base
+        if self.weights and not job.untrained:
+            spec["weights"] = self.weights.entry.name
         if job.traces:
             traces = self.entry(job.traces)
             if traces is None or traces.missing():

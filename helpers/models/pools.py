@@ -103,12 +103,13 @@ def _quarter(number: int, tokens: Tokens) -> np.ndarray:
 
 
 POOLS = {
-    "mean": Pool(lambda tokens: tokens.text, ("replay", "prompts")),
-    "last": Pool(lambda tokens: tokens.end, ("replay", "prompts")),
+    "mean": Pool(lambda tokens: tokens.text, ("replay", "prompts", "worked")),
+    "last": Pool(lambda tokens: tokens.end, ("replay", "prompts", "worked")),
     "ordinary": Pool(lambda tokens: tokens.text, without_outliers=True),
     "prompt": Pool(lambda tokens: tokens.text[tokens.text < tokens.prompt]),
     "trace": Pool(lambda tokens: tokens.generated),
-    "thinking": Pool(lambda tokens: tokens.markers),
+    "thinking": Pool(lambda tokens: tokens.markers, ("replay", "worked")),
+    "first_marker": Pool(lambda tokens: tokens.markers[:1], ("worked",)),
     "random": Pool(_as_many_as_markers),
     "answer": Pool(lambda tokens: tokens.end + tokens.cue, ("prompts",)),
     **{

@@ -105,6 +105,10 @@ class Usage:
     disk: float
     memory: float
 
+    @property
+    def seconds(self) -> float:
+        return self.tokens * self.token_seconds
+
 
 class Pass(ABC):
     """One way of running a model over problems and keeping the result.

@@ -68,6 +68,7 @@ def trace_states(
     markers: list[str],
     token_statistics: bool = False,
     few_layers: Sequence[int] = (),
+    pass_name: str = "replay",
 ) -> Shard:
     """Pool each trace. `traces` also has each `problem`'s own text.
 
@@ -79,7 +80,7 @@ def trace_states(
     written = traces[~traces.stop.isin(NO_TRACE)].to_dict("records")
     tokens = [_tokens(subject.tokenizer, trace, markers) for trace in written]
     sums = {f"sum_{word}": marker_pool(word) for word in markers}
-    pooler = Pooler(pools_of("replay") | sums, tokens, few_layers)
+    pooler = Pooler(pools_of(pass_name) | sums, tokens, few_layers)
     names = named_layers(layers)
     tallies = defaultdict[str, TokenStatistics](TokenStatistics)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from helpers.jobs.weights import Weights
 from helpers.models.configured import ConfiguredModel
 from helpers.results import provenance
 from helpers.results.evidence import Evidence, evidence_table, reasons, require_measures
@@ -78,6 +79,8 @@ class Record:
             rules={name: claim.digest for name, claim in self.claims.items()},
             unmeasured=reasons(evidence),
         )
+        if self.model.settings.finetune:
+            manifest["finetuning"] = Weights(self.model).about()
         tables = {**self.tables, "evidence": evidence_table(evidence)}
         folder = config.results / self.notebook / self.model.name
         keep_replaced(config, folder, {k: csv_bytes(v) for k, v in tables.items()})

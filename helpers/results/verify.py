@@ -6,6 +6,7 @@ from pathlib import Path
 from helpers.config import load_config
 from helpers.errors import StudyError
 from helpers.files import Damaged, file_digest, read_record
+from helpers.jobs.weights import lessons_digest
 from helpers.models.checkpoints import has_changed
 from helpers.results import provenance
 from helpers.results.tables import ALL_MODELS, MANIFEST
@@ -86,6 +87,15 @@ def _changes(present: Present, now: Config, manifest: dict) -> Iterator[str]:
             yield f"verdicts.{name}"
     if manifest["model"] and present.has_other_weights(now, manifest):
         yield f"the weights of {manifest['model']}"
+    if trained := manifest.get("finetuning"):
+        settings = now.models[manifest["model"]].finetune
+        is_here = settings and is_local(now.tasks[settings.task], now.datasets)
+        if (
+            settings
+            and is_here
+            and lessons_digest(now, settings) != trained["spec"]["lessons"]
+        ):
+            yield f"the problems of {settings.task}"
     for name, entry in manifest.get("tasks", {}).items():
         content = manifest["inputs"][entry]["spec"]["content"]
         is_here = is_local(now.tasks[name], now.datasets)

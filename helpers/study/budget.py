@@ -13,7 +13,7 @@ def _judged(config: Config, notebooks: list[str]) -> set[str]:
         claim for claim in config.verdicts.values() if claim.notebook in notebooks
     ]
     checks = [check for claim in claims for check in claim.checks]
-    return {model for c in checks for model in (*c.models, c.less) if model}
+    return {model for c in checks for model in (*c.models, *c.subtracted)}
 
 
 def _cuts(config: Config) -> Iterator[list[str]]:

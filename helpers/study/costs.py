@@ -8,9 +8,10 @@ from huggingface_hub.constants import HF_HUB_CACHE
 
 from helpers.errors import StudyError
 from helpers.jobs.stored import Stored
+from helpers.jobs.weights import training_problems
 from helpers.models.checkpoints import Unavailable, known, reachable_shape
 from helpers.models.configured import ConfiguredModel
-from helpers.passes.base import Job, Workload
+from helpers.passes.base import Job, Usage, Workload
 from helpers.settings import Config
 from helpers.study.rates import Measurements
 from helpers.tasks.selection import Selections, at_hand, problem_count
@@ -18,6 +19,8 @@ from helpers.tasks.selection import Selections, at_hand, problem_count
 GB = 1e9
 WEIGHT_BYTES = {"float32": 4, "bf16": 2, "fp16": 2, "int8": 1, "nf4": 0.5625}
 CHARACTERS = 3.5  # in a token
+TRAINING_FLOPS = 8  # for each weight and token, with the forward pass made twice
+TRAINING_COPIES = {"AdamW": 4, "Adafactor": 2}  # weights, gradients and moments
 NODES = 8  # in a graph that is not at hand
 
 
@@ -159,6 +162,24 @@ class Planner:
             disk=left * usage.disk,
             memory=usage.memory,
             basis="measured" if measured else assumed,
+        )
+
+    def finetuning(self, name: str) -> Usage:
+        """Estimate what it takes to train a model's weights, if that is left to do."""
+        model = self.model(name)
+        stored = self._stored(name)
+        is_done = stored and stored.weights and stored.weights.about()
+        if model.settings.finetune is None or is_done:
+            return Usage(tokens=0, token_seconds=0, disk=0, memory=0)
+        problems = training_problems(self.config, model.settings.finetune)
+        characters = sum(len(p.prompt) + len(" ".join(p.nodes)) for p in problems)
+        size = 2 * self.checkpoint_bytes(name)  # in float32
+        flops = self.measured.rate("teraflops", model.shape) * 1e12
+        return Usage(
+            tokens=characters / CHARACTERS,
+            token_seconds=TRAINING_FLOPS * model.shape.block_parameters / flops,
+            disk=size,
+            memory=size * TRAINING_COPIES[model.settings.finetune.optimiser],
         )
 
     def checkpoint_bytes(self, name: str) -> float:

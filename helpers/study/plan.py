@@ -99,7 +99,10 @@ class Plan:
         downloads = self.planner.download_bytes(self.unfinished)
         stored = self.table.disk_gb.sum() * GB
         fits_here = self.config.stage in ("all", "notebooks")
+        training = [self.planner.finetuning(name) for name in self.unfinished]
+        stored += sum(each.disk for each in training)
         return {
+            "fine-tuning": sum(each.seconds for each in training) / HOUR,
             "downloads": downloads / (costs.download_mb_per_second * MB) / HOUR,
             "loading": sum(map(self._loading_seconds, self.unfinished)) / HOUR,
             "fitting": self.fitting_hours if fits_here else 0,
@@ -157,6 +160,7 @@ class Plan:
             "or `stated` under `costs` in params/, as those of the overheads are.",
         ]
         for name, memory in self.table.groupby("model").memory_gb.max().items():
+            memory = max(memory, self.planner.finetuning(str(name)).memory / GB)
             if memory > (have := costs.memory_gb * config.models[str(name)].gpus):
                 lines.append(f"{name} needs {memory:.0f} GB and has {have:.0f}.")
         return lines

@@ -2,6 +2,7 @@
 
 import shutil
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 from huggingface_hub.constants import HF_HUB_CACHE
@@ -61,7 +62,7 @@ def check_model(stored: Stored) -> bool:
         make_checkpoint(Path(settings.id), settings.shape, settings.reasoning)
     jobs = [job for job in model_jobs(model.config, model.name) if stored.problems(job)]
     for job in jobs:  # traces come first, so damage there is found before it is read
-        job.model_pass.check(model, job)
+        stored.check(job)
         if (entry := stored.entry(job)) is not None:
             entry.check()
             if model.config.stage == "traces":
@@ -72,7 +73,8 @@ def check_model(stored: Stored) -> bool:
         generating = [job for job in jobs if job.writes_traces]
         if any(map(stored.share_unpaid, generating)):
             program(model.config)
-    _ = Maker(stored).subject(jobs[0]).tokenizer
+    base = replace(jobs[0], untrained=True)  # which needs no fine-tuning first
+    _ = Maker(stored).subject(base).tokenizer
     return True
 
 
@@ -80,8 +82,10 @@ def check_disk(config: Config, names: list[str]) -> None:
     """See that there is room for the states and the downloads of these models."""
     planner = Planner(config)
     jobs = [(name, job) for name in names for job in model_jobs(config, name)]
+    stored = sum(planner.cost(*job).disk for job in jobs)
+    stored += sum(planner.finetuning(name).disk for name in names)
     wanted = [
-        ("the store", config.store, sum(planner.cost(*job).disk for job in jobs)),
+        ("the store", config.store, stored),
         ("the checkpoints", Path(HF_HUB_CACHE), planner.download_bytes(names)),
     ]
     by_disk = defaultdict(list)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from helpers.files import Damaged, digest, read_record, write_record
+from helpers.files import Damaged, digest, read_pin, read_record, write_record
 from helpers.models.configured import ConfiguredModel
 from helpers.passes.base import Job
 from helpers.settings import Config, Shape
@@ -45,8 +45,16 @@ class Measurements:
                 self._totals[job] += receipt["seconds"], timed
             if "sampling" in spec:
                 limit = spec["sampling"]["max_new_tokens"]
-                writer = spec["model"], digest(spec["template"]), limit
+                taught = self._reply_taught(spec)
+                writer = spec["model"], taught, digest(spec["template"]), limit
                 self._totals[writer] += receipt["tokens"], receipt["problems"]
+
+    def _reply_taught(self, spec: dict) -> str | None:
+        if "weights" not in spec:
+            return None
+        name = spec["weights"].replace("/", "-")
+        about = read_pin(self.config.store / "pins" / f"{name}.json")
+        return about["spec"]["reply"] if about else "unknown"
 
     def _mean(self, *key: object) -> float | None:
         total, count = self._totals[key]
@@ -63,7 +71,9 @@ class Measurements:
         """Return the mean length of the model's traces under its token limit."""
         limit = model.sampling["max_new_tokens"]
         template = digest(model.settings.template)
-        return self._mean(model.settings.public_id, template, limit)
+        finetune = model.settings.finetune
+        taught = finetune.reply if finetune else None
+        return self._mean(model.settings.public_id, taught, template, limit)
 
     @property
     def is_checked(self) -> bool:

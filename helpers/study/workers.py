@@ -43,7 +43,8 @@ def _jobs(planner: Planner, maker: Maker, line: int) -> Iterator[str]:
     """Make each job, and yield each failure. What cannot work after it is skipped."""
     name = maker.model.name
     costs = {job: planner.cost(name, job) for job in model_jobs(planner.config, name)}
-    total = sum(cost.seconds for cost in costs.values())
+    training = planner.finetuning(name).seconds
+    total = training + sum(cost.seconds for cost in costs.values())
     failed: set[Job] = set()
     unloadable: set[str | None] = set()  # precisions, with None for the model's own
     title = f"{name} (planned: {tqdm.format_interval(total)})"
@@ -51,6 +52,10 @@ def _jobs(planner: Planner, maker: Maker, line: int) -> Iterator[str]:
     with tqdm(
         None, title, total * 1.001, bar_format=BAR, position=line, smoothing=0
     ) as bar:
+        if training:
+            bar.set_postfix_str("fine-tuning")
+            maker.progress.on_share = partial(_advance, bar, training)
+            maker.train()
         for job, cost in costs.items():
             if (
                 not cost.left

@@ -102,6 +102,8 @@ def _same_phrase(said: str, right: str) -> bool | None:
     if said == right:
         return True
     shorter, longer = sorted([said, right], key=len)
+    if longer == f"not {shorter}":
+        return False
     return None if re.search(rf"(?<!\w){re.escape(shorter)}(?!\w)", longer) else False
 
 

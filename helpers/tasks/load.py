@@ -10,6 +10,7 @@ from pathlib import Path
 from helpers.errors import StudyError, unknown
 from helpers.settings import Task
 from helpers.tasks import (
+    animals,
     chains,
     custom,
     entailmentbank,
@@ -25,7 +26,11 @@ from helpers.tasks.problem import Problem, Reading, Unusable, node_depths
 from helpers.tasks.records import Located, hub_records, records
 from helpers.tasks.sources import files
 
-GENERATORS = {"chains": chains.generate, "trees": trees.generate}
+GENERATORS = {
+    "animals": animals.generate,
+    "chains": chains.generate,
+    "trees": trees.generate,
+}
 
 
 @dataclass(frozen=True)

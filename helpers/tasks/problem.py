@@ -116,6 +116,11 @@ class Reading:
         return lines
 
 
+def wording(problem: Problem) -> str:
+    """Give a prompt in a form that ignores case and spacing."""
+    return " ".join(problem.prompt.casefold().split())
+
+
 def groups_of(problems: list[Problem]) -> list[str]:
     """Each problem's group, after joining the groups that share a prompt.
 
@@ -123,8 +128,7 @@ def groups_of(problems: list[Problem]) -> list[str]:
     """
     links = nx.Graph()
     for problem in problems:
-        wording = " ".join(problem.prompt.casefold().split())
-        links.add_edge(("group", problem.group), ("prompt", wording))
+        links.add_edge(("group", problem.group), ("prompt", wording(problem)))
     joined: dict[str, str] = {}
     for component in nx.connected_components(links):
         names = [name for kind, name in component if kind == "group"]

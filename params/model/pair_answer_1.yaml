@@ -1,0 +1,3 @@
+defaults: [_pair, _self_]
+label: Answer only, seed 1
+finetune: {reply: answer, seed: 1}

@@ -1,0 +1,3 @@
+defaults: [_pair, _self_]
+label: Filler, seed 1
+finetune: {reply: filler, seed: 1}
