@@ -20,6 +20,7 @@ from helpers.models.architectures import ARCHITECTURES
 
 Precision = Literal["float32", "bf16", "fp16", "int8", "nf4"]
 Training = Literal["base", "instruct", "distilled", "rl", "finetuned", "unknown"]
+TexName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.=-]*$")]
 WORKSHOP_LAYERS = (8, 12, 16, 19, 21, 23, 25, 27)  # of 28
 MAIN = "main"  # as a variant, the study's own results
 
@@ -362,6 +363,7 @@ class Claim(Settings):
 
     Attributes:
         text: The claim.
+        about: The models that it is about, as the paper's abstract counts it.
         plan: The expectation or failure condition of the study's plan that it tests.
         nowhere: What it means if only the control checks hold, and all others fail.
         notebook: The notebook that gives the evidence.
@@ -370,6 +372,7 @@ class Claim(Settings):
     """
 
     text: str
+    about: str = "models of 7B to 70B"
     plan: str = ""
     nowhere: str = ""
     notebook: str
@@ -413,6 +416,29 @@ class Costs(Settings):
     fit_seconds: PositiveFloat
 
 
+class Author(Settings):
+    """One author of the submission."""
+
+    name: str
+    affiliation: str = ""
+
+
+class Submission(Settings):
+    """What `study paper --latex` puts around the text.
+
+    Attributes:
+        authors: With none, the paper is anonymous.
+        style: The name of a venue's .sty file in `venue/`.
+        options: Its options, such as `final`.
+        bibliography_style: One of natbib's, or the name of a .bst file in `venue/`.
+    """
+
+    authors: list[Author] = []
+    style: TexName | None = None
+    options: list[TexName] = []
+    bibliography_style: TexName = "plainnat"
+
+
 class Config(Settings):
     """Everything, composed."""
 
@@ -431,6 +457,7 @@ class Config(Settings):
     passes_cut_order: PositiveInt
     published: list[str]
     lead_model: str
+    submission: Submission = Submission()
     markers: Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1)]
     study: Study
     probe: Probe

@@ -15,6 +15,13 @@ variant: null  # a name under which to keep results apart, or main for the study
 published: [small, workshop, minimum, full]
 lead_model: r1_qwen_7b  # for figures of one model; the largest, until this has run
 
+# For `study paper --latex`.
+submission:
+  authors: []  # such as [{name: A, affiliation: B}]; with none it is anonymous
+  style: null  # the name of a venue's .sty file, which you put in venue/
+  options: []
+  bibliography_style: plainnat
+
 # Thinking tokens: whole words of the generated text, in any case.
 markers: [wait, hmm, so, therefore, thus, hence, because, since, but, however,
           actually, alternatively, let]

@@ -4,6 +4,7 @@ import json
 import os
 from functools import cache
 
+import numpy as np
 import pandas as pd
 from IPython.display import Markdown
 
@@ -125,12 +126,17 @@ class Paper:
 
     def tally(self) -> Markdown:
         """How the claims about the planned models stand."""
-        counts = self.verdicts.query("scope == 'plan'").verdict.value_counts()
-        parts = [f"“{v}” for {counts[v]}" for v in VERDICTS if v in counts]
-        return Markdown(
-            f"Of the {counts.sum()} claims about models of 7B to 70B, "
-            f"the verdict is {listed(parts)}."
-        )
+        planned = self.verdicts.query("scope == 'plan'")
+        about = [self.config.verdicts[name].about for name in planned.claim]
+        sentences = []
+        for models, own in planned.groupby(np.array(about), sort=False):
+            counts = own.verdict.value_counts()
+            parts = [f"“{v}” for {counts[v]}" for v in VERDICTS if v in counts]
+            sentences.append(
+                f"Of the {len(own)} claims about {text(models)}, "
+                f"the verdict is {listed(parts)}."
+            )
+        return Markdown(" ".join(sentences))
 
     def differences(self) -> pd.DataFrame:
         """Give each setting in which results differ, with each value's models."""

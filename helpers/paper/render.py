@@ -49,30 +49,43 @@ def prepare() -> None:
         write_atomically(folder / name, nbformat.writes(notebook).encode())
 
 
-def render(overrides: list[str]) -> Path:
-    """Render HTML and PDF, and return their folder."""
+def shown_config(overrides: list[str]) -> Config:
+    """Compose the paper's settings, and check the tables that it will show."""
     config = load_config(overrides)
     trial, _ = with_variant(config)
     if trial.results.exists():  # the overrides of a run show what that run wrote
         config = trial
     _check(config)
+    return config
+
+
+def quarto(
+    config: Config, *arguments: str, environment: dict[str, str] | None = None
+) -> None:
+    """Run `quarto render` with this Python and these settings."""
     if not shutil.which("quarto"):
         raise StudyError("quarto is not on the path. Activate the environment first.")
-    environment = {
+    own = {
         OVERRIDES: json.dumps(config.overrides),
         "QUARTO_PYTHON": sys.executable,
         "JUPYTER_PREFER_ENV_PATH": "1",
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
     }
     done = subprocess.run(
-        ["quarto", "render"],
+        ["quarto", "render", *arguments],
         cwd=config.project,
-        env=os.environ | environment,
+        env=os.environ | own | (environment or {}),
         capture_output=True,
         text=True,
     )
     if done.returncode:
         raise StudyError(f"quarto render failed:\n{done.stderr[-3000:]}")
+
+
+def render(overrides: list[str]) -> Path:
+    """Render HTML and PDF, and return their folder."""
+    config = shown_config(overrides)
+    quarto(config)
     page = config.project / "_output" / "paper.html"
     if found := faults(page.read_text(encoding="utf-8")):
         raise StudyError(f"{page} shows {', '.join(sorted(set(found)))}.")

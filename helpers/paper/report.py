@@ -14,6 +14,14 @@ from helpers.settings import Config
 from helpers.study.kernel import kernel_options
 
 OVERRIDES = "STUDY_PAPER"  # the variable that tells the paper which settings to use
+VECTOR = "STUDY_VECTOR"  # if this variable is set, figures are drawn as PDF
+# Venues refuse the Type 3 fonts that matplotlib would otherwise embed.
+DRAW_PDF = """
+import matplotlib
+%config InlineBackend.figure_formats = ["pdf"]
+%matplotlib inline
+matplotlib.rcParams["pdf.fonttype"] = 42
+"""
 
 
 def run_report(config: Config) -> dict[str, nbformat.NotebookNode]:
@@ -23,6 +31,8 @@ def run_report(config: Config) -> dict[str, nbformat.NotebookNode]:
     # One kernel runs them all, which fills in the outputs of their own cells.
     joined = nbformat.v4.new_notebook()
     joined.cells = [cell for notebook in notebooks.values() for cell in notebook.cells]
+    if os.environ.get(VECTOR):
+        joined.cells.insert(0, nbformat.v4.new_code_cell(DRAW_PDF))
     environment = {**os.environ, OVERRIDES: json.dumps(config.overrides)}
     try:
         with kernel_options() as options:

@@ -30,7 +30,13 @@ LIBRARIES = (
 )
 # These say where, when and on what to work. None of them changes a result.
 LOCAL_KEYS = {"root", "datasets", "stage", "machine", "model", "notebook", "variant"}
-LOCAL_PREFIXES = ("machine.", "serve.program", "serve.arguments", "serve.environment")
+LOCAL_PREFIXES = (
+    "machine.",
+    "submission",
+    "serve.program",
+    "serve.arguments",
+    "serve.environment",
+)
 
 
 def versions() -> dict[str, str]:

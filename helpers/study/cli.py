@@ -85,12 +85,19 @@ def clean(
 
 
 @app.command()
-def paper(overrides: Overrides = None) -> None:
+def paper(
+    overrides: Overrides = None,
+    latex: Annotated[
+        bool, typer.Option("--latex", help="Write _output/submission.zip instead.")
+    ] = False,
+) -> None:
     """Render the paper under _output/, from the published studies or study=NAME."""
     from helpers.paper.render import render
+    from helpers.paper.submission import submit
 
     project.require_working_copy()
-    print(f"The paper is in {render(overrides or [])}")
+    write = submit if latex else render
+    print(f"The paper is in {write(overrides or [])}")
 
 
 @app.command(hidden=True)

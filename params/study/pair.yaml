@@ -27,6 +27,7 @@ verdicts:
     text: Training on written reasoning widens the workshop's last-block gap.
     notebook: 8_pair
     study: pair
+    about: the fine-tuned models
     checks:
       - &learned {measure: accuracy, above: 0.95, required: true,
                   models: &reasoning [pair_reasoning_0, pair_reasoning_1, pair_reasoning_2],
@@ -41,6 +42,7 @@ verdicts:
     text: It makes the last blocks compress more.
     notebook: 8_pair
     study: pair
+    about: the fine-tuned models
     checks:
       - *learned
       - &falls {<<: *gap, measure: participation_ratio_change, above: null, below: -0.05}
@@ -49,6 +51,7 @@ verdicts:
     text: It raises the lead of thinking tokens over the last token and the mean.
     notebook: 8_pair
     study: pair
+    about: the fine-tuned models
     checks:
       - *learned
       - &tokens {<<: *gap, measure: thinking_lead, above: 0.05}
@@ -57,6 +60,7 @@ verdicts:
     text: It puts depth in the last block before the text has given depth away.
     notebook: 8_pair
     study: pair
+    about: the fine-tuned models
     checks:
       - *learned
       - {measure: first_step_lead, above: 0.05, as_seeds: true, models: *reasoning,
@@ -68,6 +72,7 @@ verdicts:
     text: It makes the states say more of which statements of a proof are near each other.
     notebook: 8_pair
     study: pair
+    about: the fine-tuned models
     checks:
       - *learned
       - &structure {<<: *depth, measure: tree_structure}
@@ -76,6 +81,7 @@ verdicts:
     text: It gives a curved probe a lead on proofs.
     notebook: 8_pair
     study: pair
+    about: the fine-tuned models
     checks:
       - *learned
       - {measure: tree_structure, above: 0.1, as_seeds: true, models: *reasoning,
