@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from conftest import maker
 from hypothesis import given
 from hypothesis import strategies as st
@@ -35,7 +36,7 @@ def tuned(*overrides):
 
 def weights_of(made):
     made.train()
-    return load_file(made.stored.weights.entry.folder / "model.safetensors")
+    return load_file(made.stored.weights.folder / "model.safetensors")
 
 
 @given(st.sampled_from(["plain", "matched"]), st.integers(0, 99), st.integers(0, 19))
@@ -65,6 +66,17 @@ def test_the_three_replies_differ_only_in_what_precedes_the_answer(subject):
             assert grade(tokenizer.decode(reasoning), trait) == (
                 trait == problem.answer
             )
+
+
+def test_the_loss_of_a_batch_is_that_of_its_replies_read_one_by_one(each):
+    examples = [([5, 6, 7, 8], [9, 10]), ([11, 12], [13, 14, 15]), ([3, 4, 5], [6])]
+    surprises = []
+    for prompt, reply in examples:
+        logits = each.network(torch.tensor([prompt + reply])).logits[0]
+        chances = logits[len(prompt) - 1 : -1].log_softmax(1)
+        surprises += (-chances[range(len(reply)), reply]).tolist()
+    loss = each.network(**finetuning._batch(examples)).loss
+    assert loss.item() == pytest.approx(np.mean(surprises), rel=1e-5)
 
 
 def test_a_model_writes_the_kind_of_reply_that_it_was_taught(project):

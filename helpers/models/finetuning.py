@@ -7,6 +7,7 @@ are saved here, as one safetensors file.
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,14 +26,21 @@ Example = tuple[list[int], list[int]]  # the ids of a prompt and of its reply
 NO_LOSS = -100  # the label that transformers leaves out of the loss
 WARM_UP = 0.05  # of the steps; the rate then falls in a line to zero
 SAVE_SECONDS = 120
+OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "AdamW": partial(torch.optim.AdamW, fused=True),
+    "Adafactor": torch.optim.Adafactor,
+}
 
 
-def _batch(examples: list[Example]) -> dict[str, Tensor]:
+def _batch(examples: list[Example]) -> dict[str, Tensor | int]:
     """Pad on the right, which needs no mask, and take the loss on the replies alone."""
     labels = [[NO_LOSS] * len(prompt) + reply for prompt, reply in examples]
+    ids = padded(prompt + reply for prompt, reply in examples)
+    first = min(len(prompt) for prompt, _ in examples) - 1  # predicts a reply's token
     return {
-        "input_ids": padded(prompt + reply for prompt, reply in examples),
-        "labels": padded(labels, NO_LOSS),
+        "input_ids": ids,
+        "labels": padded(labels, NO_LOSS)[:, first:],
+        "logits_to_keep": ids.shape[1] - first,
     }
 
 
@@ -72,9 +80,9 @@ class _Resumable(TrainerCallback):
         tensors = {"losses": torch.tensor(self.losses), **self.weights}
         for index, moments in self.optimiser.state_dict()["state"].items():
             tensors.update({f"{index}/{name}": x for name, x in moments.items()})
-        partial = self.path.with_suffix(".partial")
-        save_file(tensors, partial)
-        partial.replace(self.path)
+        unfinished = self.path.with_suffix(".partial")
+        save_file(tensors, unfinished)
+        unfinished.replace(self.path)
         self.saved = time.monotonic()
 
     def on_log(self, *_: Any, logs: dict[str, float], **__: Any) -> None:
@@ -108,7 +116,7 @@ def finetune(
     network.get_input_embeddings().requires_grad_(False)
     network.get_output_embeddings().requires_grad_(False)
     weights = {name: w for name, w in network.named_parameters() if w.requires_grad}
-    kind = getattr(torch.optim, settings.optimiser)
+    kind = OPTIMISERS[settings.optimiser]
     optimiser = kind(weights.values(), lr=settings.rate, weight_decay=0)
     state = _Resumable(weights, optimiser, resume, on_step)
     state.restore()

@@ -3,4 +3,4 @@ defaults: [pair_base, _self_]
 training: finetuned
 finetune:
   task: animals_training
-  problems: 800
+  problems: 600
