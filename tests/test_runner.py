@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -6,6 +7,7 @@ from collections import namedtuple
 
 import nbformat
 import pytest
+import torch
 
 from helpers import StudyError
 from helpers.config import load_config
@@ -17,6 +19,7 @@ from helpers.study.plan import Plan
 from helpers.study.preflight import check_disk
 from helpers.study.rates import keep_rates
 from helpers.study.runner import run_study
+from helpers.study.workers import worker
 
 
 def notebook(project, parameters, body):
@@ -139,3 +142,9 @@ def test_a_built_wheel_lays_out_a_working_copy_and_prints_problems(tmp_path):
         "-c", check, "problems", "chains", "--count", 3, cwd=site
     ).splitlines()
     assert [json.loads(line)["depth"] for line in lines] == [1, 2, 3]
+
+
+def test_a_worker_keeps_to_its_share_of_the_threads_and_cards():
+    with worker(["1", "3"], 7) as pool:
+        assert pool.submit(torch.get_num_threads).result() == 7
+        assert pool.submit(os.getenv, "CUDA_VISIBLE_DEVICES").result() == "1,3"

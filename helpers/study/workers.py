@@ -11,6 +11,7 @@ from functools import partial
 from queue import SimpleQueue
 
 import submitit
+import torch
 from tqdm import tqdm
 
 from helpers.config import load_config
@@ -94,9 +95,11 @@ def passes(overrides: list[str], name: str, line: int = 0) -> str | None:
         return _cause(error)
 
 
-def _start_worker(environment: dict[str, str]) -> None:
+def _start_worker(cards: list[str], threads: int) -> None:
     """Take the given cards, and never outlive the parent, which would hold them."""
-    os.environ.update(environment)
+    if cards:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(cards)
+    torch.set_num_threads(threads)  # it is imported by now, so no variable would do
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches it through the parent
     tqdm.set_lock(threading.RLock())  # its default lock leaks if the worker is killed
 
@@ -109,6 +112,12 @@ def _start_worker(environment: dict[str, str]) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+def worker(cards: list[str], threads: int) -> ProcessPoolExecutor:
+    """Give a fresh process that uses only these cards and so many threads."""
+    spawn = multiprocessing.get_context("spawn")
+    return ProcessPoolExecutor(1, spawn, _start_worker, (cards, threads))
+
+
 def cores() -> int:
     """Those that this process may use."""
     affinity = getattr(os, "sched_getaffinity", None)
@@ -116,8 +125,6 @@ def cores() -> int:
 
 
 def _cards() -> list[str]:
-    import torch
-
     count = torch.cuda.device_count()
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     return visible.split(",")[:count] if visible else [str(k) for k in range(count)]
@@ -155,10 +162,7 @@ def _local(config: Config, names: list[str]) -> dict[str, str | None]:
     places = cards or [str(k) for k in range(workers)]
 
     def job(name: str, mine: list[str]) -> str | None:
-        environment = {"OMP_NUM_THREADS": str(max(1, cores() // workers))}
-        environment |= {"CUDA_VISIBLE_DEVICES": ",".join(mine)} if cards else {}
-        spawn = multiprocessing.get_context("spawn")
-        with ProcessPoolExecutor(1, spawn, _start_worker, (environment,)) as pool:
+        with worker(mine if cards else [], max(1, cores() // workers)) as pool:
             try:
                 line = places.index(mine[0])
                 return pool.submit(passes, config.overrides, name, line).result()
