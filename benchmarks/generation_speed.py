@@ -12,13 +12,15 @@ from measure import MODEL, timed
 from helpers.models.decoding import Decoder
 from helpers.models.loading import Subject
 from helpers.models.sampling import Request
-from helpers.models.text import chat_ids
+from helpers.models.text import plain_ids
 from helpers.settings import Sampling, Task
 from helpers.tasks import chains
 
 COUNT, WIDTH, SINGLES = 128, 32, 8
 # Reasoning traces have a long tail: a few run to the limit, at many times the median.
 MEDIAN, SIGMA, LIMIT = 40, 0.9, 400
+# Prompts shrink with the traces. The plan has 200 tokens to 1,500, and this is 8 to 60.
+PROMPT = 8
 
 
 def static(subject: Subject, requests: list[Request], width: int) -> None:
@@ -44,7 +46,7 @@ if __name__ == "__main__":
     lengths = np.random.default_rng(0).lognormal(np.log(MEDIAN), SIGMA, COUNT)
     lengths = lengths.clip(1, LIMIT)
     requests = [
-        Request(chat_ids(subject.tokenizer, problem.prompt, {}), int(length), 0)
+        Request(plain_ids(subject.tokenizer, problem.prompt)[:PROMPT], int(length), 0)
         for problem, length in zip(
             chains.generate(Task(reader="chains"), COUNT), lengths, strict=True
         )

@@ -147,21 +147,30 @@ class Stack:
             maps.append(w / (w.square() * variance).sum().sqrt().clamp(min=1e-12))
         return START_SCALE * torch.stack(maps)
 
-    def _stress(self, shape: Geometry, u: Tensor, log_c: Tensor, t: Tensor) -> Tensor:
-        """Give the stress (folds, probes) of outputs u (folds, probes * dim, rows)."""
-        folds, probes = log_c.shape
+    def _stress(
+        self, shape: Geometry, u: Tensor, log_c: Tensor, t: Tensor, active: Tensor
+    ) -> Tensor:
+        """Give each active probe's stress, from outputs (folds, probes * dim, rows).
+
+        Probes that have converged would otherwise take most of the time.
+        """
+        fold, probe = active.nonzero(as_tuple=True)
+        z = u.view(active.numel(), -1, t.shape[1], BLOCK)
+        z = z.index_select(0, fold * active.shape[1] + probe)
         # Geometries take (dim, rows of a block, ...), with the stack on the last axes.
-        z = u.view(folds, probes, -1, t.shape[1], BLOCK).permute(2, 4, 3, 0, 1)
-        z = z.to(torch.float64, memory_format=torch.contiguous_format)
-        z = z * TYPICAL_DISTANCE ** (1 / shape.power)
-        predicted = shape.distances(
-            z, self._tensor(FIRST), self._tensor(SECOND), log_c.exp()
+        z = z.permute(1, 3, 0, 2).to(
+            torch.float64, memory_format=torch.contiguous_format
         )
-        t = t.permute(2, 1, 0).contiguous()[..., None]
+        z = z * TYPICAL_DISTANCE ** (1 / shape.power)
+        c = log_c[fold, probe, None].exp()
+        predicted = shape.distances(z, self._tensor(FIRST), self._tensor(SECOND), c)
+
+        t = t.permute(2, 0, 1).contiguous()
         known = t.isfinite()
-        weight = known / (known.sum((0, 1)).clamp(min=1) * TYPICAL_DISTANCE**2)
-        error = predicted - t.nan_to_num()
-        return (error * error * weight).sum((0, 1))
+        counts = known.sum((0, 2), keepdim=True).clamp(min=1)
+        weight = (known / (counts * TYPICAL_DISTANCE**2)).index_select(1, fold)
+        error = predicted - t.nan_to_num().index_select(1, fold)
+        return (error.square() * weight).sum(0).sum(1)
 
     def _step(
         self,
@@ -177,7 +186,7 @@ class Stack:
         u = (descent.weights.flatten(1, 2) @ x.mT).requires_grad_()
         log_c = descent.log_curvature.detach().requires_grad_(shape.learned)
         with torch.enable_grad():
-            self._stress(shape, u, log_c, t).sum().backward()
+            self._stress(shape, u, log_c, t, rate > 0).sum().backward()
         assert u.grad is not None
         descent.step(count, rate, (u.grad @ x).view_as(descent.weights), log_c.grad)
 
@@ -208,7 +217,9 @@ class Stack:
                 self._step(shape, descent, *batch, count, rate)
 
             outputs = descent.weights.flatten(1, 2) @ held.mT
-            stress = self._stress(shape, outputs, descent.log_curvature, held_t)
+            log_c = descent.log_curvature
+            stress = torch.full_like(log_c, torch.inf)
+            stress[active] = self._stress(shape, outputs, log_c, held_t, active)
             gained = stress < least[live] * (1 - TOLERANCE)
             stalls[live] += active & ~gained
             steps[live] += torch.where(active, CHECK_EVERY, 0)

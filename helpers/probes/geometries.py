@@ -9,6 +9,7 @@ the *first* axis, which keeps a stack of probes contiguous on the last.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -21,9 +22,40 @@ MAX_RADIUS = 15.0
 TINY = 1e-30
 
 
-def length(x: Tensor) -> Tensor:
-    """Euclidean norm over the first axis."""
-    return ((x * x).sum(0) + TINY).sqrt()
+class _Length(torch.autograd.Function):
+    """The norm, whose slope x / |x| takes fewer passes than autograd would."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor) -> Tensor:
+        squares = x.new_full(x.shape[1:], TINY)
+        for coordinate in x:
+            squares.addcmul_(coordinate, coordinate)
+        context.save_for_backward(x, squares.sqrt_())
+        return squares
+
+    @staticmethod
+    def backward(context: Any, slope: Tensor) -> Tensor:
+        x, norm = context.saved_tensors
+        return x * (slope / norm)
+
+
+class _Asinh(torch.autograd.Function):
+    """For x >= 0. `torch.asinh` is not vectorised on the CPU."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor) -> Tensor:
+        square = x * x
+        root = (1 + square).sqrt_()
+        context.save_for_backward(root)
+        return square.div_(1 + root).add_(x).log1p_()
+
+    @staticmethod
+    def backward(context: Any, slope: Tensor) -> Tensor:
+        return slope / context.saved_tensors[0]
+
+
+length: Callable[[Tensor], Tensor] = _Length.apply  # over the first axis
+_asinh: Callable[[Tensor], Tensor] = _Asinh.apply
 
 
 def _polar(z: Tensor, k: Tensor, bound: float) -> tuple[Tensor, Tensor]:
@@ -43,6 +75,15 @@ def _ball_distance(x: Tensor, y: Tensor, k: Tensor) -> Tensor:
     a, x = x.split([1, len(x) - 1])
     b, y = y.split([1, len(y) - 1])
     return _asinh(length(x - y) * (a * b).squeeze(0)) * (2 / k)
+
+
+def _ball_block(x: Tensor, i: Tensor, j: Tensor, k: Tensor) -> Tensor:
+    """The same among a few rows, with every difference from one matrix product."""
+    a, x = x.split([1, len(x) - 1])
+    picks = torch.eye(x.shape[1], dtype=x.dtype, device=x.device)
+    differences = ((picks[i] - picks[j]) @ x.flatten(2)).unflatten(2, x.shape[2:])
+    stretch = a.index_select(1, i) * a.index_select(1, j)
+    return _asinh(length(differences) * stretch.squeeze(0)) * (2 / k)
 
 
 def _hyperboloid_point(z: Tensor, k: Tensor) -> Tensor:
@@ -65,12 +106,6 @@ def _sphere_point(z: Tensor, k: Tensor) -> Tensor:
 
 def _sphere_distance(x: Tensor, y: Tensor, k: Tensor) -> Tensor:
     return torch.atan2(length(x - y), length(x + y)) * (2 / k)
-
-
-def _asinh(x: Tensor) -> Tensor:
-    """For x >= 0. `torch.asinh` is not vectorised on the CPU."""
-    square = x * x
-    return torch.log1p(x + square / (1 + (1 + square).sqrt()))
 
 
 @dataclass(frozen=True)
@@ -131,7 +166,11 @@ class Geometry:
         each = []
         for space, part in self._parts(z):
             x = space.point(part, k)
-            each.append(space.distance(x.index_select(1, i), x.index_select(1, j), k))
+            if space is BALL and x.ndim > 2:  # a stack of small blocks, in training
+                each.append(_ball_block(x, i, j, k))
+            else:
+                ends = x.index_select(1, i), x.index_select(1, j)
+                each.append(space.distance(*ends, k))
         return length(torch.stack(each)) if each[1:] else each[0]
 
     def placed(self, coordinates: Tensor, dim: int) -> Tensor:
