@@ -4,7 +4,7 @@ CONDA ?= $(or $(call found,micromamba),$(call found,mamba),$(call found,conda),$
 ENV := $(CURDIR)/.conda
 IN_ENV := "$(CONDA)" run $(if $(filter conda,$(notdir $(CONDA))),--no-capture-output) -p "$(ENV)"
 
-.PHONY: run test lab lock env vllm tool
+.PHONY: run test unit-tests notebook-tests lab lock env vllm tool
 
 run: env
 	$(IN_ENV) study run study=demo
@@ -14,10 +14,16 @@ test: env .conda/.llama-ready
 	$(IN_ENV) ruff check .
 	$(IN_ENV) ruff format --check .
 	$(IN_ENV) mypy
+	$(MAKE) -j2 --output-sync unit-tests notebook-tests
+
+unit-tests:
 	LLAMA_SERVER="$(ENV)/llama/bin/llama-server" OMP_NUM_THREADS=1 \
 		$(IN_ENV) pytest -n auto --maxprocesses 4 --dist loadfile
+
+notebook-tests:
 	rm -rf "$(ENV)/nbval"
-	STUDY_ROOT="$(ENV)/nbval" $(IN_ENV) pytest --nbval-lax --nbval-current-env notebooks
+	STUDY_ROOT="$(ENV)/nbval" OMP_NUM_THREADS=1 \
+		$(IN_ENV) pytest --nbval-lax --nbval-current-env notebooks
 
 lab: env
 	$(IN_ENV) jupyter lab --allow-root notebooks

@@ -98,6 +98,9 @@ probe: {seeds: 1, folds: 2, max_steps: 20}
 def lay_out(folder, model):
     """A working copy with the model `tiny` and the study `tiny`."""
     init(folder)
+    for report in folder.glob("notebooks/report/*.ipynb"):
+        if report.stem != "scale":  # the others would only say "not run", slowly
+            report.unlink()
     (folder / "params/study/tiny.yaml").write_text(STUDY)
     settings = {"id": model, "trained": False, "layers": [1, 3]}
     settings["sampling"] = {"temperature": 1.0}

@@ -143,7 +143,7 @@ def test_the_same_source_shows_either_outcome(project, holds, verdict):
     text = words(Paper())
     assert re.findall(r"planned models: \*\*(.*?)\*\*", text) == [verdict] * 23
     assert f"the verdict is “{verdict}” for 23." in text and not faults(text)
-    assert ("0.78 on the 4 larger models" in text) == holds
+    assert ("0.78 on the 5 larger models" in text) == holds
     assert "would settle" not in text and "None of them is reasoning" not in text
 
 
@@ -158,6 +158,9 @@ def test_the_committed_tables_verify_and_render(project):
         pytest.skip("quarto is not on the path")
     shutil.copytree(SMALL, project / "data/results/small")
     shutil.copytree(TEMPLATE / "figures/small", project / "figures/small")
+    shutil.copytree(TEMPLATE / "data/results/rotary", project / "data/results/rotary")
+    reports = "notebooks/report"
+    shutil.copytree(TEMPLATE / reports, project / reports, dirs_exist_ok=True)
     assert verify(load_config())[1]
     page = (render([]) / "paper.html").read_text()
     assert page.count("<img ") == len(list((TEMPLATE / "figures/small").glob("*.png")))

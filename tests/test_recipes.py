@@ -38,8 +38,9 @@ def extended(project):
         rules.write(RULE)
     write_notebook(project / "notebooks/8_last_token.ipynb", PARAMETERS, EXPERIMENT)
     write_notebook(project / "notebooks/report/last_token.ipynb", FIGURE)
-    with (project / "paper.qmd").open("a") as paper:
-        paper.write(f"\n{EMBED}")
+    opening, _ = (project / "paper.qmd").read_text().split("# Abstract")
+    (project / "paper.qmd").write_text(opening + EMBED)
+    (project / "notebooks/report/scale.ipynb").unlink()
     return load_config(["study=tiny", "notebook=8_last_token"])
 
 

@@ -101,13 +101,15 @@ class Plan:
         fits_here = self.config.stage in ("all", "notebooks")
         training = [self.planner.finetuning(name) for name in self.unfinished]
         stored += sum(each.disk for each in training)
-        return {
-            "fine-tuning": sum(each.seconds for each in training) / HOUR,
+        hours = {
             "downloads": downloads / (costs.download_mb_per_second * MB) / HOUR,
             "loading": sum(map(self._loading_seconds, self.unfinished)) / HOUR,
             "fitting": self.fitting_hours if fits_here else 0,
             "copy home": stored / (costs.copy_mb_per_second * MB) / HOUR,
         }
+        if any(model.finetune for model in self.config.models.values()):
+            hours["fine-tuning"] = sum(each.seconds for each in training) / HOUR
+        return hours
 
     def hours(self, stretch: float = 1) -> float:
         """Give all the hours, with unmeasured traces `stretch` times as long."""
