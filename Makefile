@@ -14,16 +14,18 @@ test: env .conda/.llama-ready
 	$(IN_ENV) ruff check .
 	$(IN_ENV) ruff format --check .
 	$(IN_ENV) mypy
+	$(IN_ENV) python -m compileall -q helpers
 	$(MAKE) -j2 --output-sync unit-tests notebook-tests
 
 unit-tests:
 	LLAMA_SERVER="$(ENV)/llama/bin/llama-server" OMP_NUM_THREADS=1 \
 		$(IN_ENV) pytest -n auto --maxprocesses 4 --dist loadfile
 
+# The release notebook runs those of notebooks/report/.
 notebook-tests:
 	rm -rf "$(ENV)/nbval"
 	STUDY_ROOT="$(ENV)/nbval" OMP_NUM_THREADS=1 \
-		$(IN_ENV) pytest --nbval-lax --nbval-current-env notebooks
+		$(IN_ENV) pytest --nbval-lax --nbval-current-env notebooks/*.ipynb
 
 lab: env
 	$(IN_ENV) jupyter lab --allow-root notebooks
@@ -50,6 +52,8 @@ tool:
 
 .conda/.ready: .conda/.created pyproject.toml requirements.lock
 	"$(ENV)/bin/python" -m pip install -q -c requirements.lock -e ".[dev]"
+	@# jsonschema would import this optional checker, which adds seconds to every command.
+	"$(ENV)/bin/python" -m pip uninstall -q -y rfc3987-syntax
 	touch $@
 
 # A real completions server for the tests, apart so that its libraries stay its own.

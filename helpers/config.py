@@ -1,7 +1,6 @@
 """Composes `params/` with Hydra and checks the result."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +39,7 @@ REHEARSAL_SIZES = {
     "few_layers": 2,
 }
 REHEARSAL_PROBE = {"seeds": 1, "folds": 2, "max_steps": 10}
+_COMPOSED: dict[str, DictConfig] = {}  # by the content of params/ and the overrides
 
 
 def choices(project: Path, group: str) -> list[str]:
@@ -74,22 +74,23 @@ def _split(overrides: list[str]) -> tuple[dict[str, str], list[str]]:
     return chosen, values
 
 
-@lru_cache(maxsize=32)
-def _composed(params: Path, _contents: str, overrides: tuple[str, ...]) -> DictConfig:
+def _composed(params: Path, overrides: list[str]) -> DictConfig:
     """Hydra takes a second over the catalog, so this keeps what it has composed."""
-    with initialize_config_dir(str(params), version_base=None):
-        return compose("config", list(overrides))
+    files = {str(p.relative_to(params)): file_digest(p) for p in params.rglob("*.yaml")}
+    if (key := digest([files, overrides])) not in _COMPOSED:
+        with initialize_config_dir(str(params), version_base=None):
+            _COMPOSED[key] = compose("config", overrides)
+    return _COMPOSED[key]
 
 
 def _compose(project: Path, catalog: list[str], overrides: list[str]) -> dict[str, Any]:
     """The files of the catalog, then the study's file, then the command line."""
     params = project / "params"
-    contents = digest({str(path): file_digest(path) for path in params.rglob("*.yaml")})
     try:
-        listed = _composed(params, contents, tuple(catalog))
+        listed = _composed(params, catalog)
         merged = OmegaConf.merge(
             {group: listed[group] for group in ("models", "tasks", "declared")},
-            _composed(params, contents, tuple(overrides)),
+            _composed(params, overrides),
         )
         tree: Any = OmegaConf.to_container(merged, resolve=True)
     except (HydraException, OmegaConfBaseException, YAMLError) as error:

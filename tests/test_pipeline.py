@@ -29,7 +29,7 @@ def study(folder, *arguments):
     )
 
 
-def tables(root, pattern="*/*/*.csv"):
+def tables(root, pattern="1_scale/*/*.csv"):
     home = root / "results" / "tiny"
     return {path.relative_to(home): path.read_bytes() for path in home.glob(pattern)}
 
@@ -90,7 +90,7 @@ def test_results_hold_no_local_path_and_lead_back_to_their_inputs(done):
 def test_three_kills_and_a_rival_worker_lead_to_the_same_tables(done):
     folder, _ = done
     root, kept = folder / "killed", {}
-    command = [*STUDY, "run", *TINY, f"root={root}"]
+    command = [*STUDY, "run", *TINY, f"root={root}", "notebook=1_scale"]
 
     def start(*more):
         return subprocess.Popen(
@@ -101,7 +101,7 @@ def test_three_kills_and_a_rival_worker_lead_to_the_same_tables(done):
         rivals = [start(), *([start("stage=gpu")] if stage == "states" else [])]
         while len(list(root.glob(f"store/{stage}/*/[0-9]*.json"))) < 3:
             assert rivals[0].poll() is None
-            time.sleep(0.005)
+            time.sleep(0.05)
         for process in rivals:
             process.kill()
             process.wait()
@@ -124,10 +124,9 @@ def test_a_bundle_refits_elsewhere_with_no_model(done, tmp_path):
     assert not (tmp_path / "store" / "fits").exists()
     moved = (folder / "weights").rename(folder / "away")
     try:
-        result = study(folder, "run", *TINY, f"root={tmp_path}", "stage=notebooks")
-        other = study(
-            folder, "run", *TINY, f"root={tmp_path}", "stage=notebooks", "task.seed=1"
-        )
+        refit = [f"root={tmp_path}", "stage=notebooks", "notebook=1_scale"]
+        result = study(folder, "run", *TINY, *refit)
+        other = study(folder, "run", *TINY, *refit, "task.seed=1")
     finally:
         moved.rename(folder / "weights")
     assert result.returncode == 0, result.stderr

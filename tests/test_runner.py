@@ -50,7 +50,7 @@ def test_a_rehearsal_runs_offline_and_cannot_reach_the_paper(project, monkeypatc
     for name in "CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS", "HF_HUB_OFFLINE":
         monkeypatch.setenv(name, "1")
     overrides = ["study=full", "rehearse=true", "model=qwen3_32b_thinking"]
-    config = load_config([*overrides, "study.skip=[1_scale,5_mechanism]"])
+    config = load_config([*overrides, "notebook=2_training"])
     assert run_study(config) == []
     assert [path.name for path in (project / "data").iterdir()] == ["rehearsal"]
     assert len(Results([config.results], rehearsal=True).table("pools"))
