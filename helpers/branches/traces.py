@@ -1,5 +1,6 @@
 """Describes what a model wrote for one task."""
 
+import pandas as pd
 from scipy.stats import binomtest
 
 from helpers.branches.views import View
@@ -8,6 +9,7 @@ from helpers.passes.base import Job
 from helpers.probes.intervals import Interval
 from helpers.results.evidence import Unmeasured
 from helpers.run import Run
+from helpers.tasks.problem import Problem
 
 THINK = ("closed", "empty", "cut_off", "no_opener")
 
@@ -34,12 +36,17 @@ def trace_summary(run: Run, task: str) -> dict:
     }
 
 
-def accuracy(view: View) -> Interval | Unmeasured:
-    """Give the share of right answers, with Wilson's interval."""
-    answered = [problem.answer is not None for problem in view.problems]
+def accuracy(rows: pd.DataFrame, problems: list[Problem]) -> Interval | Unmeasured:
+    """Give the share of right answers, with Wilson's interval.
+
+    Args:
+        rows: A row for each problem, with the column `correct`.
+        problems: The problems, in the same order.
+    """
+    answered = [problem.answer is not None for problem in problems]
     if not any(answered):
         return Unmeasured("the task has no answers")
-    right = view.rows.correct[answered].fillna(False)
+    right = rows.correct[answered].fillna(False)
     test = binomtest(int(right.sum()), len(right))
     low, high = test.proportion_ci(method="wilson")
     return Interval(test.statistic, low, high)
@@ -47,7 +54,7 @@ def accuracy(view: View) -> Interval | Unmeasured:
 
 def above_chance(view: View) -> Interval | Unmeasured:
     """Give accuracy less that of the commonest answer."""
-    if isinstance(found := accuracy(view), Unmeasured):
+    if isinstance(found := accuracy(view.rows, view.problems), Unmeasured):
         return found
     guess = chance(view.problems)
     return Interval(found.estimate - guess, found.low - guess, found.high - guess)

@@ -1,7 +1,7 @@
 listed_models_only: true
 reads:
   - {pass: prompts, task: main}
-  - {pass: replay, task: matched}
+  - {pass: traces, task: matched}
   - {pass: worked, task: matched}
   - {pass: worked, task: matched, untrained: true}
   - {pass: nodes, task: trees}
