@@ -2,9 +2,9 @@
 # One base, fine-tuned on the same problems with and without written reasoning.
 study:
   notebooks:
-    8_pair: [pair_reasoning_0, pair_answer_0, pair_filler_0, pair_base,
-             pair_reasoning_1, pair_answer_1, pair_filler_1,
-             pair_reasoning_2, pair_answer_2, pair_filler_2]
+    8_pair: [pair_reasoning_0, pair_answer_0, pair_reasoning_1, pair_answer_1,
+             pair_reasoning_2, pair_answer_2, pair_base,
+             pair_filler_0, pair_filler_1, pair_filler_2]
     # The branches describe one seed of each arm. No rule below reads them.
     0_workshop: &arms [pair_reasoning_0, pair_answer_0, pair_filler_0, pair_base]
     1_scale: *arms
