@@ -16,7 +16,8 @@ from helpers.models.text import plain_ids
 from helpers.settings import Sampling, Task
 from helpers.tasks import chains
 
-COUNT, WIDTH, SINGLES = 128, 32, 8
+# The plan runs 1,000 traces, 128 at once. These also fill the batch eight times.
+COUNT, WIDTH, SINGLES = 256, 32, 8
 # Reasoning traces have a long tail: a few run to the limit, at many times the median.
 MEDIAN, SIGMA, LIMIT = 40, 0.9, 400
 # Prompts shrink with the traces. The plan has 200 tokens to 1,500, and this is 8 to 60.

@@ -16,7 +16,6 @@ from torch import Tensor
 import helpers
 from helpers.probes.sweep import sweep
 from helpers.probes.targets import depth_target
-from helpers.probes.workshop import FRONTS, Recipe, workshop_fits
 
 FEATURES, CURVATURE, CURVATURES = 3584, 0.5, (0.1, 0.3, 0.5, 0.7, 1.0)
 
@@ -77,13 +76,6 @@ def growth(n: int) -> tuple[float, float]:
     return peak_memory(lambda: sweep(states, target, geometries="poincare", seeds=1))
 
 
-def workshop_layer(states: np.ndarray, depth: np.ndarray) -> None:
-    """Both of the workshop's probes on one layer, held out, as notebook 0 fits them."""
-    target, sizes = depth_target(depth), {"dim": 5, "seeds": 5, "folds": 5}
-    for recipe in (Recipe(*pair) for pair in FRONTS.items()):
-        workshop_fits(states, target, recipe, curvature=CURVATURE, **sizes)
-
-
 if __name__ == "__main__":
     states, depth = problems(1000)
     distances = np.abs(depth[:, None] - depth)
@@ -104,8 +96,6 @@ if __name__ == "__main__":
             f"{name}: {each:.2f} s each ({each / ours:.0f} times as long), "
             f"Spearman {np.mean(rho):.3f} on the same five folds"
         )
-    seconds, _ = timed(lambda: workshop_layer(states, depth))
-    print(f"workshop protocol: 50 fits, {seconds / 50:.2f} s each")
     small, large = growth(1000), growth(10_000)
     print(
         f"10,000 against 1,000 problems: {large[0] / small[0]:.1f} times the time "

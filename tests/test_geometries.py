@@ -49,6 +49,24 @@ def test_values_and_gradients_agree_with_geoopt(name, c):
     torch.testing.assert_close(*pairs, rtol=1e-6, atol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["poincare", "HxE"])
+def test_a_stack_of_blocks_has_the_distances_and_slopes_of_each_alone(name):
+    z = torch.tensor(np.random.default_rng(0).normal(0, 2, (5, 6, 3)))
+    z[:, 1, 0] = z[:, 0, 0]  # a block can draw one row twice
+    z.requires_grad_()
+    c = torch.tensor([0.1, 0.7, 1.0], dtype=torch.float64, requires_grad=True)
+    distances = geometry(name).distances
+    stacked = distances(z, FIRST, SECOND, c)
+    alone = torch.stack(
+        [distances(z[..., k], FIRST, SECOND, c[k]) for k in range(3)], 1
+    )
+    pairs = [
+        (d, *torch.autograd.grad((d - 1).square().sum(), (z, c)))
+        for d in (stacked, alone)
+    ]
+    torch.testing.assert_close(*pairs)
+
+
 def test_the_workshops_ball_agrees_with_geoopt_up_to_its_cap():
     z = torch.randn(6, 5, generator=torch.Generator().manual_seed(0))
     ball = geoopt.PoincareBall(0.5)
@@ -121,7 +139,7 @@ def test_the_workshops_written_out_gradient_equals_autograd(name):
     factors = bilinear(geometry(name), z, 0.5)
     slopes = [(torch.zeros_like(a), torch.zeros_like(b)) for a, b in factors]
     with torch.no_grad():
-        ours = PairStress(target).add_slopes(geometry(name), 0.5, factors, slopes)
+        ours = PairStress(target, geometry(name), 0.5).add_slopes(factors, slopes)
     [found] = torch.autograd.grad(sum(factors, ()), z, sum(slopes, ()))
     assert float(ours) == pytest.approx(stress.item())
     torch.testing.assert_close(found, expected, rtol=1e-5, atol=1e-9)

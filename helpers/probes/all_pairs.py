@@ -6,10 +6,13 @@ G holds the slope of the loss in each u, its slopes in A and B are G B and G' A.
 the small map from tangent vectors to A and B is left to automatic differentiation.
 
     space        u                                         distance
-    flat         |x - y|^2                                 sqrt(u)
-    ball         |x - y|^2 / ((1 - |x|^2) (1 - |y|^2))     2 asinh(sqrt(u)) / k
-    hyperboloid  (|x - y|^2 - (x_0 - y_0)^2) / 4           2 asinh(sqrt(u)) / k
-    sphere       |x - y|^2 / 4                             2 asin(sqrt(u)) / k
+    flat         |x - y|^2 / 4                             2 sqrt(u)
+    ball         |x - y|^2 / ((1 - |x|^2) (1 - |y|^2))     2 asinh(sqrt(u))
+    hyperboloid  (|x - y|^2 - (x_0 - y_0)^2) / 4           2 asinh(sqrt(u))
+    sphere       |x - y|^2 / 4                             2 asin(sqrt(u))
+
+Lengths here are in units of 1 / sqrt(c), in which every curvature is 1. Normalised
+stress is the same in any unit.
 """
 
 import math
@@ -25,21 +28,21 @@ SMALLEST = 1e-12  # squared chord
 STRIP_ROWS = {"cpu": 160, "cuda": 4096}  # at once; a CPU slows past its cache
 
 
-def _factors(space: Space, z: Tensor, k: float) -> tuple[Tensor, Tensor]:
+def _factors(space: Space, z: Tensor) -> tuple[Tensor, Tensor]:
     """Give A and B (..., rows, width) for tangent vectors z (..., rows, dim)."""
     length = z.norm(dim=-1, keepdim=True).clamp(min=1e-12)
     direction = z / length
     stretch = torch.ones_like(length)
-    x = z
+    x = z / 2
     if space is BALL:
-        half = (k * length / 2).clamp(max=EDGE)
+        half = (length / 2).clamp(max=EDGE)
         x = half.tanh() * direction
         stretch = half.cosh().square()
     elif space is HYPERBOLOID:
-        radius = (k * length).clamp(max=2 * EDGE)
+        radius = length.clamp(max=2 * EDGE)
         x = torch.cat([radius.cosh(), radius.sinh() * direction], -1) / 2
     elif space is SPHERE:
-        radius = (k * length).clamp(max=math.pi)
+        radius = length.clamp(max=math.pi)
         x = torch.cat([radius.cos(), radius.sin() * direction], -1) / 2
     elif space is not FLAT:
         raise StudyError("The workshop's probes have no form in this space.")
@@ -53,81 +56,82 @@ def _factors(space: Space, z: Tensor, k: float) -> tuple[Tensor, Tensor]:
     return first.mT.contiguous().mT, second.mT.contiguous().mT
 
 
-def _distance(space: Space, u: Tensor, k: float) -> tuple[Tensor, Tensor]:
+def _distance(space: Space, u: Tensor) -> tuple[Tensor, Tensor]:
     """Turn squared chords into distances d, and into 1 / (dd/du). It overwrites u."""
     u = u.clamp_(min=SMALLEST)
     if space is FLAT:
-        distance = u.sqrt_()
-        return distance, 2 * distance
+        root = u.sqrt_()
+        return 2 * root, root
     if space is SPHERE:
         u = u.clamp_(max=1 - 1e-6)
-        return u.sqrt().asin_().mul_(2 / k), torch.addcmul(
-            u, u, u, value=-1
-        ).sqrt_().mul_(k)
+        root = torch.addcmul(u, u, u, value=-1).sqrt_()
+        return u.sqrt_().asin_().mul_(2), root
+    # 2 asinh(sqrt(u)) is log(1 + 2 (u + sqrt(u + u^2))).
     root = torch.addcmul(u, u, u).sqrt_()
-    distance = u.add_(root).mul_(2).add_(1).log_().div_(k)
-    return distance, root.mul_(k)
+    torch.add(u.new_ones(()), u.add_(root), alpha=2, out=u)
+    return u.log_(), root
+
+
+def _unit(shape: Geometry, c: float) -> float:
+    return c**-0.5 if shape.curved else 1.0
 
 
 def bilinear(shape: Geometry, z: Tensor, c: float) -> list[tuple[Tensor, Tensor]]:
     """Give A and B for each factor of a geometry, from z (..., rows, dim)."""
-    parts = z.tensor_split(len(shape.factors), -1)
+    parts = (z / _unit(shape, c)).tensor_split(len(shape.factors), -1)
     return [
-        _factors(space, part, c**0.5)
-        for space, part in zip(shape.factors, parts, strict=True)
+        _factors(space, part) for space, part in zip(shape.factors, parts, strict=True)
     ]
 
 
 def pair_distances(
     shape: Geometry, z: Tensor, i: Tensor, j: Tensor, c: float
 ) -> Tensor:
-    """Give the distances between rows i and j of z (rows, dim)."""
+    """Give the distances between rows i and j of z (rows, dim), in z's own unit."""
     each = [
-        _distance(space, (a[i] * b[j]).sum(1), c**0.5)[0]
+        _distance(space, (a[i] * b[j]).sum(1))[0]
         for space, (a, b) in zip(shape.factors, bilinear(shape, z, c), strict=True)
     ]
-    return torch.stack(each).norm(dim=0)
+    return torch.stack(each).norm(dim=0) * _unit(shape, c)
 
 
 class PairStress:
     """Normalised stress on one set of rows, over strips of the upper triangle."""
 
-    def __init__(self, distances: Tensor) -> None:
+    def __init__(self, distances: Tensor, shape: Geometry, c: float) -> None:
         """Take the target (rows, rows), with nan for a pair to leave out."""
-        known = distances.isfinite().triu(1)
-        distances = torch.where(known, distances, 0)
-        self.total = float(distances.square().sum()) or 1.0
+        self.shape = shape
         self.strips = []
+        total = 0.0
         height = STRIP_ROWS[distances.device.type]
         for start in range(0, len(distances), height):
             rows = slice(start, min(start + height, len(distances)))
             columns = slice(start, len(distances))
-            target = distances[rows, columns].contiguous()
-            self.strips.append((rows, columns, target, known[rows, columns].float()))
+            strip = distances[rows, columns]
+            known = strip.isfinite().triu_(1)
+            negated = torch.where(known, strip / -_unit(shape, c), 0)
+            total += float(negated.square().sum())
+            self.strips.append((rows, columns, negated, known.to(strip.dtype)))
+        self.total = total or 1.0
 
     def add_slopes(
-        self,
-        shape: Geometry,
-        c: float,
-        factors: list[tuple[Tensor, Tensor]],
-        slopes: list[tuple[Tensor, Tensor]],
+        self, factors: list[tuple[Tensor, Tensor]], slopes: list[tuple[Tensor, Tensor]]
     ) -> Tensor:
         """Return the stress, and add to `slopes` those in each factor's A and B."""
         squares = factors[0][0].new_zeros(())
-        for rows, columns, target, known in self.strips:
+        for rows, columns, negated, known in self.strips:
             each = [
-                _distance(space, a[rows] @ b[columns].T, c**0.5)
-                for space, (a, b) in zip(shape.factors, factors, strict=True)
+                _distance(space, a[rows] @ b[columns].T)
+                for space, (a, b) in zip(self.shape.factors, factors, strict=True)
             ]
             distance = each[0][0]
-            if (
-                len(each) > 1
-            ):  # d^2 is the sum of the factors' d_f^2, so dd = d_f / d dd_f
+            if len(each) > 1:
+                # d^2 is the sum of the factors' d_f^2, so dd = d_f / d dd_f.
                 distance = torch.stack([own * own for own, _ in each]).sum(0).sqrt_()
                 each = [
                     (own, run * distance / own.clamp(min=SMALLEST)) for own, run in each
                 ]
-            error = distance.sub_(target).mul_(known)
+            error = torch.addcmul(negated, distance, known, out=distance)
             squares += error.view(-1) @ error.view(-1)
             for (_, run), (a, b), (slope_a, slope_b) in zip(
                 each, factors, slopes, strict=True

@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
+from torch.nn.utils.rnn import pad_sequence
 
 from helpers.probes.features import principal_features
 from helpers.probes.geometries import Geometry
@@ -74,6 +75,23 @@ def _correlation(a: Tensor, b: Tensor) -> float:
         if len(a) > 1
         else 0.0
     )
+
+
+def _stretch(shape: Geometry) -> float:
+    """The factor that brings a probe's outputs to the scale of TYPICAL_DISTANCE."""
+    return TYPICAL_DISTANCE ** (1 / shape.power)
+
+
+def _tangents(shape: Geometry, u: Tensor, active: Tensor) -> Tensor:
+    """Lay the active probes' outputs (folds, probes * dim, rows) out for a geometry.
+
+    The result is float64 (dim, rows of a block, active probes, blocks). Probes that
+    have converged are left out, or they would take most of the time.
+    """
+    own = u.view(active.numel(), -1, u.shape[2] // BLOCK, BLOCK)
+    own = own.index_select(0, active.flatten().nonzero()[:, 0]).permute(1, 3, 0, 2)
+    z = own.to(torch.float64, memory_format=torch.contiguous_format)
+    return z.mul_(_stretch(shape))
 
 
 class Stack:
@@ -136,6 +154,21 @@ class Stack:
         rows += live[:, None, None] * self.x.shape[1]
         return rows, distances * (TYPICAL_DISTANCE / self.unit[live, None, None])
 
+    def _validation(
+        self, folds: Tensor, rngs: list[np.random.Generator]
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Draw the blocks by which training is judged.
+
+        Returns:
+            The features of each distinct row (folds, rows, width), the place among
+            them of each block's rows (folds, places), and the blocks' distances.
+        """
+        rows, distances = self._draw(folds, "validation", VALIDATION_BLOCKS, rngs)
+        found = [own.flatten().unique(return_inverse=True) for own in rows]
+        distinct = pad_sequence([own for own, _ in found], batch_first=True)
+        places = torch.stack([own for _, own in found])
+        return self.x.flatten(0, 1)[distinct], places, distances
+
     def _start(self, dim: int) -> Tensor:
         """Draw random maps (folds, dim, width), whatever the signs of the axes."""
         maps = []
@@ -147,30 +180,37 @@ class Stack:
             maps.append(w / (w.square() * variance).sum().sqrt().clamp(min=1e-12))
         return START_SCALE * torch.stack(maps)
 
+    def _errors(
+        self, shape: Geometry, z: Tensor, log_c: Tensor, t: Tensor, fold: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Set some probes' distances against their targets.
+
+        Args:
+            shape: The geometry.
+            z: The tangent vectors, as `_tangents` gives them.
+            log_c: The logarithm of each probe's curvature (probes,).
+            t: The target of each fold (folds, blocks, pairs), with nan to leave out.
+            fold: The fold of each probe (probes,).
+
+        Returns:
+            The distances (pairs, probes, blocks), their errors, and the weight of a
+            squared error in each probe's stress (probes, 1).
+        """
+        ends = self._tensor(FIRST), self._tensor(SECOND)
+        predicted = shape.distances(z, *ends, log_c[:, None].exp())
+        counts = t.isfinite().sum((1, 2)).clamp(min=1)
+        own = t.permute(2, 0, 1).contiguous().index_select(1, fold)
+        errors = (predicted.detach() - own).masked_fill_(own.isnan(), 0)
+        return predicted, errors, 1 / (counts[fold, None] * TYPICAL_DISTANCE**2)
+
     def _stress(
         self, shape: Geometry, u: Tensor, log_c: Tensor, t: Tensor, active: Tensor
     ) -> Tensor:
-        """Give each active probe's stress, from outputs (folds, probes * dim, rows).
-
-        Probes that have converged would otherwise take most of the time.
-        """
-        fold, probe = active.nonzero(as_tuple=True)
-        z = u.view(active.numel(), -1, t.shape[1], BLOCK)
-        z = z.index_select(0, fold * active.shape[1] + probe)
-        # Geometries take (dim, rows of a block, ...), with the stack on the last axes.
-        z = z.permute(1, 3, 0, 2).to(
-            torch.float64, memory_format=torch.contiguous_format
-        )
-        z = z * TYPICAL_DISTANCE ** (1 / shape.power)
-        c = log_c[fold, probe, None].exp()
-        predicted = shape.distances(z, self._tensor(FIRST), self._tensor(SECOND), c)
-
-        t = t.permute(2, 0, 1).contiguous()
-        known = t.isfinite()
-        counts = known.sum((0, 2), keepdim=True).clamp(min=1)
-        weight = (known / (counts * TYPICAL_DISTANCE**2)).index_select(1, fold)
-        error = predicted - t.nan_to_num().index_select(1, fold)
-        return (error.square() * weight).sum(0).sum(1)
+        """Give each active probe's stress, from outputs (folds, probes * dim, rows)."""
+        z = _tangents(shape, u, active)
+        fold = active.nonzero()[:, 0]
+        _, errors, weight = self._errors(shape, z, log_c[active], t, fold)
+        return (errors.square_().sum(0) * weight).sum(1)
 
     def _step(
         self,
@@ -181,14 +221,23 @@ class Stack:
         count: int,
         rate: Tensor,
     ) -> None:
+        active = rate > 0
         x = self.x.flatten(0, 1).index_select(0, rows.flatten())
         x = x.view(len(rows), -1, x.shape[1])
-        u = (descent.weights.flatten(1, 2) @ x.mT).requires_grad_()
+        u = descent.weights.flatten(1, 2) @ x.mT
+        z = _tangents(shape, u, active).requires_grad_()
         log_c = descent.log_curvature.detach().requires_grad_(shape.learned)
+        fold = active.nonzero()[:, 0]
         with torch.enable_grad():
-            self._stress(shape, u, log_c, t, rate > 0).sum().backward()
-        assert u.grad is not None
-        descent.step(count, rate, (u.grad @ x).view_as(descent.weights), log_c.grad)
+            predicted, errors, weight = self._errors(shape, z, log_c[active], t, fold)
+
+        # The slopes go back from the distances to z, and from there to the weights.
+        predicted.backward(errors.mul_(2 * _stretch(shape) * weight))
+        assert z.grad is not None
+        slope = u.zero_().view(*active.shape, len(z), -1, BLOCK)
+        slope[active] = z.grad.float().permute(2, 0, 3, 1)
+        in_log_c = None if log_c.grad is None else log_c.grad / _stretch(shape)
+        descent.step(count, rate, (u @ x).view_as(descent.weights), in_log_c)
 
     def _train(
         self, shape: Geometry, descent: Descent, max_steps: int
@@ -201,42 +250,47 @@ class Stack:
         """
         live = torch.arange(len(self.folds), device=self.device)
         rngs = [_stream(fold, BATCH_STREAM) for fold in self.folds]
-        held_rows, held_t = self._draw(live, "validation", VALIDATION_BLOCKS, rngs)
-        held = self.x.flatten(0, 1)[held_rows.flatten(1)]
-        best = descent.of_folds(live)
+        held, held_places, held_t = self._validation(live, rngs)
         least = torch.full_like(descent.log_curvature, torch.inf)
         steps = torch.zeros_like(least)
         stalls = torch.zeros_like(least)
+        # The number of the probe in each place of `descent`, which shrinks.
+        probes = torch.arange(least.shape[1], device=self.device).expand_as(least)
+        best = descent.only(live, probes)
 
         for done in range(0, max_steps, CHECK_EVERY):
-            active = stalls[live] < STALLS
-            rate = torch.where(active, RATE * CUT ** stalls[live], 0)
+            here = live[:, None].expand_as(probes), probes
+            active = stalls[here] < STALLS
+            rate = torch.where(active, RATE * CUT ** stalls[here], 0)
             rows, t = self._draw(live, "fit", BLOCKS * CHECK_EVERY, rngs)
             batches = zip(rows.split(BLOCKS, 1), t.split(BLOCKS, 1), strict=True)
             for count, batch in enumerate(batches, done + 1):
                 self._step(shape, descent, *batch, count, rate)
 
-            outputs = descent.weights.flatten(1, 2) @ held.mT
+            outputs = descent.weights.flatten(1, 2) @ held[live].mT
+            outputs = outputs.take_along_dim(held_places[live, None], 2)
             log_c = descent.log_curvature
             stress = torch.full_like(log_c, torch.inf)
-            stress[active] = self._stress(shape, outputs, log_c, held_t, active)
-            gained = stress < least[live] * (1 - TOLERANCE)
-            stalls[live] += active & ~gained
-            steps[live] += torch.where(active, CHECK_EVERY, 0)
-            fold, probe = (active & (stress < least[live])).nonzero(as_tuple=True)
-            least[live[fold], probe] = stress[fold, probe]
-            best.weights[live[fold], probe] = descent.weights[fold, probe]
-            best.log_curvature[live[fold], probe] = descent.log_curvature[fold, probe]
+            stress[active] = self._stress(shape, outputs, log_c, held_t[live], active)
+            gained = stress < least[here] * (1 - TOLERANCE)
+            stalls[here] += active & ~gained
+            steps[here] += torch.where(active, CHECK_EVERY, 0)
+            better = stress < least[here]
+            improved = here[0][better], probes[better]
+            least[improved] = stress[better]
+            best.weights[improved] = descent.weights[better]
+            best.log_curvature[improved] = log_c[better]
 
-            # Folds whose probes have all converged leave the stack.
-            going = (stalls[live] < STALLS).any(1)
+            # Converged probes leave the stack, as far as it stays a rectangle.
+            going = stalls[here] < STALLS
             if not going.any():
                 break
-            if not going.all():
-                live = live[going]
-                descent = descent.of_folds(going)
-                held = held[going]
-                held_t = held_t[going]
+            folds = going.any(1).nonzero()[:, 0]
+            places = going[folds].argsort(dim=1, descending=True, stable=True)
+            places = places[:, : int(going.sum(1).max())]
+            live = live[folds]
+            probes = probes[folds[:, None], places]
+            descent = descent.only(folds, places)
         return best, least, steps, stalls >= STALLS
 
     def _or_ridge(self, shape: Geometry, index: int, trained: Fitted) -> Fitted:

@@ -11,6 +11,7 @@ from helpers.errors import StudyError
 from helpers.probes.arrays import as_array
 
 MAX_RANK = 1024
+GRAM_ROWS = 192  # multiplied at once
 SPARE_FLOOR = 1e-3  # a row's squared length is about 1
 
 
@@ -66,6 +67,15 @@ def _axes(products: Tensor, floor: float | None = None) -> tuple[Tensor, Tensor]
     return values[keep], vectors[:, keep]
 
 
+def _gram(x: Tensor) -> Tensor:
+    """Give the lower triangle of x x', which is all that `eigh` reads."""
+    products = x.new_zeros(len(x), len(x))
+    for start in range(0, len(x), GRAM_ROWS):
+        end = start + GRAM_ROWS
+        products[start:end, :end] = x[start:end] @ x[:end].T
+    return products
+
+
 def principal_features(x: Tensor, fit: np.ndarray, validation: np.ndarray) -> Features:
     """Standardise states (rows, hidden) on the `fit` rows, and rotate to their axes.
 
@@ -88,10 +98,14 @@ def principal_features(x: Tensor, fit: np.ndarray, validation: np.ndarray) -> Fe
         return Features(x @ vectors, values / len(fit), x[:, :0])
 
     # With more features than rows, work from the products between rows.
-    products = x @ train.T
-    values, vectors = _axes(products[fit])
-    scores = products @ (vectors / values.sqrt())
-    unexplained = x @ x[validation].T - scores @ scores[validation].T
-    rest, directions = _axes(unexplained[validation], floor=SPARE_FLOOR)
-    spare = unexplained @ (directions / rest.sqrt())
+    others = np.setdiff1d(np.arange(len(x)), fit)
+    values, vectors = _axes(_gram(train))
+    scores = x.new_empty(len(x), len(values))
+    scores[fit] = vectors * values.sqrt()
+    scores[others] = x[others] @ train.T @ (vectors / values.sqrt())
+    unexplained = x[others] @ x[validation].T - scores[others] @ scores[validation].T
+    held = np.searchsorted(others, validation)
+    rest, directions = _axes(unexplained[held], floor=SPARE_FLOOR)
+    spare = x.new_zeros(len(x), len(rest))  # the fit rows lie on their own axes
+    spare[others] = unexplained @ (directions / rest.sqrt())
     return Features(scores, values / len(fit), spare)

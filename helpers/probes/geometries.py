@@ -66,8 +66,9 @@ def _polar(z: Tensor, k: Tensor, bound: float) -> tuple[Tensor, Tensor]:
 
 def _ball_point(z: Tensor, k: Tensor) -> Tensor:
     """The point x = tanh(r/2) u, after 1/sqrt(1 - |x|^2), exact through cosh."""
-    r, u = _polar(z, k, MAX_RADIUS)
-    return torch.cat([torch.cosh(r / 2)[None], torch.tanh(r / 2) * u])
+    norm = length(z)
+    half = (k * norm).clamp(max=MAX_RADIUS) / 2
+    return torch.cat([half.cosh()[None], z * (half.tanh() / norm)])
 
 
 def _ball_distance(x: Tensor, y: Tensor, k: Tensor) -> Tensor:
@@ -77,13 +78,40 @@ def _ball_distance(x: Tensor, y: Tensor, k: Tensor) -> Tensor:
     return _asinh(length(x - y) * (a * b).squeeze(0)) * (2 / k)
 
 
+class _BallBlock(torch.autograd.Function):
+    """asinh(s) for s = |x_i - x_j| a_i a_j, among the few rows of many blocks.
+
+    Training spends most of its time here, so the slopes are written by hand:
+    ds/dx_i = (x_i - x_j) s / |x_i - x_j|^2, and ds/da_i = s / a_i.
+    """
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, a: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        picks = torch.eye(len(a), dtype=x.dtype, device=x.device)
+        signs = picks[i] - picks[j]  # a product with it subtracts each pair's rows
+        differences = [signs @ coordinate for coordinate in x]
+        squares = torch.full_like(differences[0], TINY)
+        for difference in differences:
+            squares.addcmul_(difference, difference)
+        s = squares.sqrt().mul_(a.index_select(0, i)).mul_(a.index_select(0, j))
+        root = (s * s).add_(1).sqrt_()
+        context.save_for_backward(signs, a, squares, s / root, *differences)
+        return torch.addcdiv(s, s * s, root.add_(1)).log1p_()
+
+    @staticmethod
+    def backward(context: Any, slope: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        signs, a, squares, ratio, *differences = context.saved_tensors
+        in_log_s = slope * ratio
+        in_a = signs.abs().T @ in_log_s / a
+        weight = in_log_s.div_(squares)
+        in_x = torch.stack([signs.T @ (own * weight) for own in differences])
+        return in_x, in_a, None, None
+
+
 def _ball_block(x: Tensor, i: Tensor, j: Tensor, k: Tensor) -> Tensor:
-    """The same among a few rows, with every difference from one matrix product."""
-    a, x = x.split([1, len(x) - 1])
-    picks = torch.eye(x.shape[1], dtype=x.dtype, device=x.device)
-    differences = ((picks[i] - picks[j]) @ x.flatten(2)).unflatten(2, x.shape[2:])
-    stretch = a.index_select(1, i) * a.index_select(1, j)
-    return _asinh(length(differences) * stretch.squeeze(0)) * (2 / k)
+    a, points = x.flatten(2).split([1, len(x) - 1])
+    halves = _BallBlock.apply(points, a.squeeze(0), i, j)
+    return halves.unflatten(1, x.shape[2:]) * (2 / k)
 
 
 def _hyperboloid_point(z: Tensor, k: Tensor) -> Tensor:
@@ -115,11 +143,20 @@ class Space:
     point: Callable[[Tensor, Tensor], Tensor]
     distance: Callable[[Tensor, Tensor, Tensor], Tensor]
     bound: float = math.inf
+    # The same distances for a stack of small blocks, if there is a faster way.
+    in_blocks: Callable[[Tensor, Tensor, Tensor, Tensor], Tensor] | None = None
+
+    def between(self, z: Tensor, i: Tensor, j: Tensor, k: Tensor) -> Tensor:
+        """Give the distances between rows `i` and `j` of tangent vectors z."""
+        x = self.point(z, k)
+        if self.in_blocks and x.ndim > 2:
+            return self.in_blocks(x, i, j, k)
+        return self.distance(x.index_select(1, i), x.index_select(1, j), k)
 
 
 FLAT = Space(lambda z, k: z, lambda x, y, k: length(x - y))
 SQUARED = Space(lambda z, k: z, lambda x, y, k: (x - y).square().sum(0))
-BALL = Space(_ball_point, _ball_distance, MAX_RADIUS)
+BALL = Space(_ball_point, _ball_distance, MAX_RADIUS, _ball_block)
 HYPERBOLOID = Space(_hyperboloid_point, _hyperboloid_distance, MAX_RADIUS)
 SPHERE = Space(_sphere_point, _sphere_distance, math.pi)
 
@@ -162,15 +199,7 @@ class Geometry:
         Returns:
             Distances (pairs, ...).
         """
-        k = c.sqrt()
-        each = []
-        for space, part in self._parts(z):
-            x = space.point(part, k)
-            if space is BALL and x.ndim > 2:  # a stack of small blocks, in training
-                each.append(_ball_block(x, i, j, k))
-            else:
-                ends = x.index_select(1, i), x.index_select(1, j)
-                each.append(space.distance(*ends, k))
+        each = [space.between(part, i, j, c.sqrt()) for space, part in self._parts(z)]
         return length(torch.stack(each)) if each[1:] else each[0]
 
     def placed(self, coordinates: Tensor, dim: int) -> Tensor:

@@ -84,6 +84,7 @@ class Descent:
             self.log_curvature -= CURVATURE_RATE * rate * normalised
             self.log_curvature.clamp_(*LOG_CURVATURE_RANGE)
 
-    def of_folds(self, kept: Tensor) -> "Descent":
-        """Keep only some folds."""
+    def only(self, folds: Tensor, probes: Tensor) -> "Descent":
+        """Keep some folds (folds,), and some probes of each of them (folds, probes)."""
+        kept = folds[:, None], probes
         return Descent(*(getattr(self, field.name)[kept] for field in fields(self)))

@@ -17,7 +17,7 @@ LANDMARKS = 128  # rows from whose distances the others are placed
 SMALLEST_AXIS = 0.01  # as a share of the variance on the first
 
 
-def coordinates(target: Target, rows: np.ndarray, most: int) -> np.ndarray:
+def coordinates(target: Target, rows: np.ndarray, most: int) -> Tensor:
     """Place rows so that Euclidean distances follow the target (rows, axes).
 
     This is landmark classical scaling. With D the squared distances among landmarks
@@ -26,12 +26,13 @@ def coordinates(target: Target, rows: np.ndarray, most: int) -> np.ndarray:
     landmarks = np.random.default_rng(0).permutation(len(rows))[:LANDMARKS]
     squares = target.distance(*np.broadcast_arrays(rows[:, None], rows[landmarks])) ** 2
     squares -= squares[landmarks].mean(0)
-    products = -(squares - squares.mean(1, keepdims=True)) / 2
-    values, vectors = np.linalg.eigh(products[landmarks])
-    kept = np.flatnonzero(values > max(SMALLEST_AXIS * values[-1], 0))[::-1][:most]
+    products = torch.as_tensor(squares.mean(1, keepdims=True) - squares) / 2
+    values, vectors = torch.linalg.eigh(products[landmarks])
+    large = values > (SMALLEST_AXIS * values[-1]).clamp(min=0)
+    kept = large.nonzero()[:, 0].flip(0)[:most]
     if not len(kept):
-        return np.zeros((len(rows), 1))
-    return products @ vectors[:, kept] / np.sqrt(values[kept])
+        return torch.zeros(len(rows), 1)
+    return products @ vectors[:, kept] / values[kept].sqrt()
 
 
 def ridge_outputs(
@@ -48,7 +49,7 @@ def ridge_outputs(
     """
     x = features.scores
     rows = np.concatenate([fold.fit, fold.validation])
-    y = torch.as_tensor(coordinates(target, rows, most)).to(x)
+    y = coordinates(target, rows, most).to(x)
     count = len(fold.fit)
     y = y - y[:count].mean(0)
     fit = x[fold.fit]

@@ -27,6 +27,11 @@ from helpers.probes.targets import Target
 ROUNDING = 1e-5  # relative differences up to this are not told apart
 
 
+def _dot(a: np.ndarray, b: np.ndarray) -> float:
+    """Do without numpy's BLAS, whose threads would go on spinning against torch's."""
+    return (a * b).sum()
+
+
 class _Ranks:
     """Standardised mid-ranks, all zero if the values are constant."""
 
@@ -108,8 +113,8 @@ class Scorer:
     def _stress(self, predicted: np.ndarray) -> dict[str, Any]:
         """Stress is S = sum(e^2) / sum(t^2), with slopes (e^2 - S t^2) / sum(t^2)."""
         error = predicted - self.t
-        total = self.t @ self.t or np.nan
-        stress = error @ error / total
+        total = _dot(self.t, self.t) or np.nan
+        stress = _dot(error, error) / total
         return {
             "distortion": np.abs(error).mean(),
             "stress": stress,
@@ -134,9 +139,9 @@ class Scorer:
         v = centred(self.t)
         varies = (np.bincount(strata, v * v) > 0)[strata]
         u = np.where(varies, centred(predicted), 0)
-        u /= np.linalg.norm(u) or 1
-        v /= np.linalg.norm(v) or np.nan
-        rho = u @ v
+        u /= _dot(u, u) ** 0.5 or 1
+        v /= _dot(v, v) ** 0.5 or np.nan
+        rho = _dot(u, v)
         slopes = u * v - rho / 2 * (u * u + v * v)
         return {"structure": rho, "structure_influence": self._by_group(slopes)}
 

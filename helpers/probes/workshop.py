@@ -104,10 +104,10 @@ def _splits(target: Target, held_out: bool, seeds: int, folds: int) -> list[Spli
     ]
 
 
-def _objective(target: Target, rows: np.ndarray, device: torch.device) -> PairStress:
-    i, j = np.broadcast_arrays(rows[:, None], rows)
-    distances = np.where(target.counts(i, j), target.distance(i, j), np.nan)
-    return PairStress(torch.as_tensor(distances, dtype=torch.float32, device=device))
+def _distances(target: Target, rows: np.ndarray, device: torch.device) -> Tensor:
+    i = rows[:, None]
+    distances = np.where(target.counts(i, rows), target.distance(i, rows), np.nan)
+    return torch.as_tensor(distances, dtype=torch.float32, device=device)
 
 
 def _train(
@@ -127,7 +127,10 @@ def _train(
     optimiser = torch.optim.Adam(
         parameters.values(), RATE, weight_decay=WEIGHT_DECAY, fused=True
     )
-    objectives = [_objective(target, split.train, x.device) for split in splits]
+    objectives = [
+        PairStress(_distances(target, split.train, x.device), shape, c)
+        for split in splits
+    ]
     rows = pad_sequence([torch.as_tensor(split.train) for split in splits], True)
     rows = rows.to(x.device)[..., None].expand(-1, -1, dim)
 
@@ -144,7 +147,7 @@ def _train(
             for fit in (waited < PATIENCE).nonzero()[:, 0].tolist():
                 own = [(a[fit], b[fit]) for a, b in factors]
                 own_slopes = [(a[fit], b[fit]) for a, b in slopes]
-                loss[fit] = objectives[fit].add_slopes(shape, c, own, own_slopes)
+                loss[fit] = objectives[fit].add_slopes(own, own_slopes)
                 steps[fit] += 1
             better = loss < least * (1 - TOLERANCE)
             least[better] = loss[better]
