@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 class Worked(Pass):
     """Stores a few pools of the prompt and the proof, at each layer."""
 
+    version = 2
+
     def texts(self, problem: Problem) -> list[str]:
         return [problem.prompt, written_proof(problem)]
 
