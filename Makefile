@@ -4,20 +4,22 @@ CONDA ?= $(or $(call found,micromamba),$(call found,mamba),$(call found,conda),$
 ENV := $(CURDIR)/.conda
 IN_ENV := "$(CONDA)" run $(if $(filter conda,$(notdir $(CONDA))),--no-capture-output) -p "$(ENV)"
 
-.PHONY: run test unit-tests notebook-tests lab lock env vllm tool
+.PHONY: run test lint unit-tests notebook-tests lab lock env vllm tool
 
 run: env
 	$(IN_ENV) study run study=demo
 	$(IN_ENV) study paper study=demo
 
-test: env .conda/.llama-ready
+test: env
+	$(IN_ENV) python -m compileall -q helpers
+	$(MAKE) -j3 --output-sync lint unit-tests notebook-tests
+
+lint:
 	$(IN_ENV) ruff check .
 	$(IN_ENV) ruff format --check .
 	$(IN_ENV) mypy
-	$(IN_ENV) python -m compileall -q helpers
-	$(MAKE) -j2 --output-sync unit-tests notebook-tests
 
-unit-tests:
+unit-tests: .conda/.llama-ready
 	LLAMA_SERVER="$(ENV)/llama/bin/llama-server" OMP_NUM_THREADS=1 \
 		$(IN_ENV) pytest -n auto --maxprocesses 4 --dist loadfile
 
