@@ -456,6 +456,7 @@ class Config(Settings):
     budget: NonNegativeFloat | None
     passes_cut_order: PositiveInt
     published: list[str]
+    beside: list[str] = []
     lead_model: str
     submission: Submission = Submission()
     markers: Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1)]

@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 import sys
+from unittest.mock import patch
 
 import pandas as pd
 import pytest
@@ -76,9 +77,12 @@ def words(paper):
     def run(found):
         code = found[1] or found[2]
         if not isinstance(ast.parse(code).body[-1], ast.Expr):
-            return exec(code, names) or ""
+            said = []
+            with patch("helpers.paper.findings.display", said.append):
+                exec(code, names)
+            return "\n".join(passage.data for passage in said)
         value = eval(code.strip().splitlines()[-1], names)
-        return getattr(value, "data", value)
+        return getattr(value, "data", value or "")
 
     return re.sub(r"(?s)```\{python\}\n(.*?)```|`\{python\} (.*?)`", run, source)
 
@@ -153,17 +157,58 @@ def test_fixed_prose_quotes_no_result_but_the_workshops():
     assert not re.search(r"(?i)\bwe (find|found|show|observe|conclude)\b", prose)
 
 
+def test_a_finding_is_stated_only_while_its_table_agrees(project):
+    finding = "the gap rises with the participation ratio"
+    assert finding not in words(Paper())
+    copy = shutil.copytree(SMALL, project / "data/results/small")
+    assert finding in words(Paper())
+    assert finding not in words(Paper(load_config(["study=demo"])))
+
+    # As if the study had been run again, with another outcome on one model.
+    folder = copy / "5_mechanism/smollm2_135m"
+    tables = {path.stem: pd.read_csv(path) for path in folder.glob("*.csv")}
+    tables["link_within"]["low"] = -0.1
+    write_results(folder, tables, read_record(folder / "manifest.json"))
+    with pytest.raises(StudyError, match=f"says that {finding}.*no longer agree"):
+        words(Paper())
+
+
+def test_a_finding_about_no_rows_is_no_finding(project):
+    with pytest.raises(StudyError, match="no longer agree"):
+        Paper().study("small").require(pd.Series([], dtype=bool), "all is well")
+
+
+def test_a_paper_on_too_few_seeds_says_that_it_cannot_decide(project):
+    copy = shutil.copytree(SMALL, project / "data/results/small")
+    assert Paper().trial() is None
+    for path in copy.glob("*/*/manifest.json"):
+        if (manifest := read_record(path))["model"]:
+            manifest["settings"]["probe"]["seeds"] = 2
+            write_record(path, manifest)
+    assert "2 seeds, where a verdict needs 5" in Paper().trial().data
+
+
+def test_the_main_text_has_few_figures_and_no_command_or_name_of_a_setting(project):
+    for study in "small", "pair", "rotary":
+        shutil.copytree(SMALL.with_name(study), project / "data/results" / study)
+    main = words(Paper()).partition("# Appendix")[0]
+    assert 5 <= main.count("ipynb#fig-") <= 6
+    prose = re.sub(r"(?s)\{\{<.*?>\}\}|\$+.*?\$+|```.*?```", "", main)
+    assert not re.findall(r"`|\w_\w|\\_", prose)
+
+
 def test_the_committed_tables_verify_and_render(project):
     if not shutil.which("quarto"):
         pytest.skip("quarto is not on the path")
-    shutil.copytree(SMALL, project / "data/results/small")
-    shutil.copytree(TEMPLATE / "figures/small", project / "figures/small")
-    shutil.copytree(TEMPLATE / "data/results/rotary", project / "data/results/rotary")
+    for study in "small", "pair", "rotary":
+        for folder in f"data/results/{study}", f"figures/{study}":
+            shutil.copytree(TEMPLATE / folder, project / folder)
     reports = "notebooks/report"
     shutil.copytree(TEMPLATE / reports, project / reports, dirs_exist_ok=True)
     assert verify(load_config())[1]
     page = (render([]) / "paper.html").read_text()
-    assert page.count("<img ") == len(list((TEMPLATE / "figures/small").glob("*.png")))
+    drawn = {path.name for path in project.glob("figures/*/*.png")}
+    assert page.count("<img ") == len(drawn)
     assert (project / "_output/paper.pdf").stat().st_size > 100_000
 
 
@@ -185,6 +230,7 @@ def test_the_paper_refuses_a_rehearsal_a_moved_threshold_and_an_altered_table(pr
 
 
 def test_faults_in_a_page_are_found():
+    assert faults("<code>{python} paper.scope()</code>") == ["{python}"]
     assert faults("<p>?@fig-x is nan (<b>raj2026?</b>)</p><script>NaN</script>") == [
         "?@fig-x",
         "nan",

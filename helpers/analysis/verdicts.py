@@ -47,7 +47,7 @@ def _less(row: dict, other: dict) -> dict:
     }
 
 
-def _over_seeds(rows: pd.DataFrame) -> dict:
+def over_seeds(rows: pd.DataFrame) -> dict:
     """Average models that differ only in their training seed.
 
     The seeds are a sample, and give a t interval. Three are too few to bootstrap. They
@@ -77,7 +77,7 @@ def _rows(measured: pd.DataFrame, models: list[str]) -> list[dict]:
     if len(models) == 1:
         return own.to_dict("records")
     by_detail = [rows for _, rows in own.groupby("detail", sort=False)]
-    return [_over_seeds(rows) for rows in by_detail if len(rows) == len(models)]
+    return [over_seeds(rows) for rows in by_detail if len(rows) == len(models)]
 
 
 def _outcome(check: Check, row: dict) -> str:

@@ -7,6 +7,7 @@ import pandas as pd
 from IPython.display import Markdown, display
 
 from helpers.paper.markdown import interval, named, number, pipe_table
+from helpers.settings import Claim
 
 
 class NotRun(Exception):
@@ -51,3 +52,27 @@ def side_by_side(table: pd.DataFrame, key: str, *pairs: str) -> pd.DataFrame:
         second = curved[name].map(number, digits=2)
         shown[named(name, True)] = first + ", " + second
     return shown.rename_axis(["Model", named(key, True)]).reset_index()
+
+
+def show_rules(claims: dict[str, Claim]) -> None:
+    """Show each check of some rules, with its bounds and its models."""
+    rows = [
+        {
+            "claim": name,
+            **check.model_dump(),
+            "models": ", ".join(check.models),
+            "less": ", ".join(check.subtracted) or None,
+        }
+        for name, claim in claims.items()
+        for check in claim.checks
+    ]
+    show(
+        pd.DataFrame(rows),
+        3,
+        claim="Rule",
+        measure="Measure",
+        less="Less that of",
+        above="Above",
+        below="Below",
+        models="Models",
+    )

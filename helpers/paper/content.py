@@ -2,20 +2,23 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 
 import numpy as np
 import pandas as pd
 from IPython.display import Markdown
 
+from helpers.analysis.verdicts import MIN_SEEDS
 from helpers.config import load_config
 from helpers.paper.cells import NotRun
-from helpers.paper.markdown import listed, number, text
+from helpers.paper.findings import Findings
+from helpers.paper.markdown import listed, spread, text
 from helpers.paper.report import OVERRIDES
 from helpers.project import TEMPLATE
 from helpers.results.comparison import OWN, differences
 from helpers.results.tables import Results
-from helpers.results.verify import require_current
 from helpers.settings import Claim, Config
 
 SMALL = 1e9  # parameters
@@ -43,6 +46,7 @@ class Paper:
     def __init__(self, config: Config | None = None) -> None:
         self.config = config or paper_config()
         self.results = Results(self.config.shown, self.config.rehearse)
+        self._studies: dict[str, Findings] = {}
         self._table = cache(self.results.table)
         self.models = self.results.models.reindex(columns=ABOUT)
         self.labels = dict(zip(self.models.model, self.models.label, strict=True))
@@ -71,13 +75,17 @@ class Paper:
         lead = self.config.lead_model
         return table[table.model == (lead if lead in models else models[-1])]
 
-    def read_aside(self, study: str, name: str) -> pd.DataFrame:
-        """Read a table of a study that is shown by itself, and judges no claim."""
-        folder = self.config.root / "results" / study
-        require_current(self.config, folder)
-        if (table := Results([folder]).table(name)).empty:
-            raise NotRun
-        return table
+    def study(self, name: str) -> Findings:
+        """Open one study by itself, apart from the models of any other."""
+        if name not in self._studies:
+            self._studies[name] = Findings(self.config, name)
+        return self._studies[name]
+
+    @contextmanager
+    def findings(self, name: str) -> Iterator[Findings]:
+        """Open a passage about one study. It is left out if that is not shown."""
+        with suppress(NotRun):
+            yield self.study(name)
 
     def calibration(self, name: str) -> pd.DataFrame:
         """Read a table of made-up worlds, which a script in `benchmarks/` wrote."""
@@ -98,9 +106,6 @@ class Paper:
         small = found.model.isin(self.models.model[self.models.parameters < SMALL])
         for kind, part in ("small", found[small]), ("larger", found[~small]):
             if count := part.model.nunique():
-                ends = dict.fromkeys(
-                    number(x, digits) for x in part[column].agg(["min", "max"])
-                )
                 where = (
                     f"the {count} {kind} models"
                     if count > 1
@@ -108,7 +113,7 @@ class Paper:
                 )
                 # Models are named unless this range covers them all.
                 scope = f" on {where}" if models and count < len(self.models) else ""
-                phrases.append(" to ".join(ends) + scope)
+                phrases.append(spread(part[column], digits) + scope)
         return Markdown(listed(dict.fromkeys(phrases)))
 
     def scope(self) -> Markdown:
@@ -119,10 +124,28 @@ class Paper:
         trained = self.models.label[
             self.models.reasoning | self.models.training.isin(["distilled", "rl"])
         ]
-        said = "None of them is reasoning-trained, so they test only the method."
+        said = "None of them is reasoning-trained."
         if len(trained):
             said = f"Those with reasoning training are {listed(map(text, trained))}."
-        return Markdown(f"The results here are from {names}. {said}")
+        return Markdown(f"The models compared are {names}. {said}")
+
+    def trial(self) -> Markdown | None:
+        """Say why nothing can be decided, if every result has too few seeds."""
+        settings = [
+            manifest["settings"] for manifest in self.results.manifests.values()
+        ]
+        seeds = max((each["probe"]["seeds"] for each in settings), default=MIN_SEEDS)
+        if seeds >= MIN_SEEDS:
+            return None
+        problems = max(each["study"]["problems"] for each in settings)
+        tokens = max(each["study"]["max_new_tokens"] for each in settings)
+        return Markdown(
+            "**This copy shows a demonstration, which cannot decide any claim.** "
+            f"Its probes ran with {seeds} seeds, where a verdict needs {MIN_SEEDS}. "
+            f"It has at most {problems} problems, which can hide a real signal, and "
+            f"its traces stop at {tokens} tokens. The claims are also about particular "
+            "reasoning models, for which no other model can stand in."
+        )
 
     def tally(self) -> Markdown:
         """How the claims about the planned models stand."""

@@ -65,3 +65,15 @@ def pipe_table(table: pd.DataFrame) -> str:
     return "\n".join(
         f"| {' | '.join(line)} |" for line in [lines[0], rules, *lines[1:]]
     )
+
+
+def spread(values: pd.Series, digits: int = 2) -> str:
+    """Write the least and the greatest of some values, or one if they round alike."""
+    ends = [number(values.min(), digits), number(values.max(), digits)]
+    return " to ".join(dict.fromkeys(ends))
+
+
+def bounded(row: pd.Series, digits: int = 2) -> str:
+    """Write one row's `estimate` with its `low` and `high`."""
+    value, low, high = (number(row[end], digits) for end in ("estimate", "low", "high"))
+    return f"{value} [{low}, {high}]"

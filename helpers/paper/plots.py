@@ -130,10 +130,38 @@ def dots(
         **INTERVAL,
         **_panels(table, panels, 1.0 + 0.2 * table[rows].nunique()),
     )
-    grid.axes[0].xaxis.set_major_locator(MaxNLocator(4))
+    grid.axes[0].xaxis.set_major_locator(MaxNLocator(3))
     if x == "gap":
         grid.refline(x=0, color=GREY, linewidth=0.6, linestyle="-")
     return _finished(grid, x, "")
+
+
+def seeds(table: pd.DataFrame, rows: str, panels: str) -> None:
+    """Draw each row's `estimate`, `low` and `high`, grouped on a line by `rows`."""
+    groups = list(table[rows].unique())
+    colours, markers = _looks(table[rows])
+    _, grid = plt.subplots(
+        1,
+        table[panels].nunique(),
+        figsize=(WIDTH + 1, 0.9 + 0.3 * len(groups)),
+        sharey=True,
+        squeeze=False,
+        layout="constrained",
+    )
+    for axes, (title, own) in zip(
+        grid.flat, table.groupby(panels, sort=False), strict=True
+    ):
+        for line, group in enumerate(groups):
+            points = own[own[rows] == group]
+            offsets = pd.RangeIndex(len(points)) - (len(points) - 1) / 2
+            heights = line + 0.22 * offsets
+            axes.hlines(heights, points.low, points.high, colours[line], linewidth=1)
+            axes.plot(points.estimate, heights, markers[line], c=colours[line], ms=3)
+        axes.set_title(textwrap.fill(_plain(title), 26))
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+    grid[0, 0].set_yticks(range(len(groups)), [_plain(group) for group in groups])
+    grid[0, 0].set_ylim(len(groups) - 0.5, -0.5)
+    sns.despine()
 
 
 def beside_baselines(table: pd.DataFrame, panels: str = "label") -> sns.FacetGrid:

@@ -21,9 +21,10 @@ from helpers.settings import MAIN, Config
 
 
 def faults(html: str) -> list[str]:
-    """Unresolved references and missing numbers in the visible text of a page."""
+    """Find unresolved references, missing numbers and code that did not run."""
     visible = re.sub(r"(?s)<(script|style).*?</\1>|<[^>]*>", " ", html)
-    return re.findall(r"\?@[\w-]+|\b[a-z]+\d{4}\w*\?|\b(?:nan|NaN|inf)\b", visible)
+    signs = r"\?@[\w-]+|\b[a-z]+\d{4}\w*\?|\b(?:nan|NaN|inf)\b|\{python\}"
+    return re.findall(signs, visible)
 
 
 def _check(config: Config) -> None:

@@ -100,10 +100,14 @@ class Results:
                 label = manifest["about"]["label"]
                 yield manifest, labelled(table, manifest["model"], label)
 
-    def table(self, name: str) -> pd.DataFrame:
+    def table(self, name: str, notebook: str | None = None) -> pd.DataFrame:
         """Join one table over all models. It is empty if no model has it."""
         # Two notebooks with one source write the same table, which counts once.
-        parts = {manifest["model"]: table for manifest, table in self._parts(name)}
+        parts = {
+            manifest["model"]: table
+            for manifest, table in self._parts(name)
+            if notebook in (None, manifest["notebook"])
+        }
         return pd.concat(parts.values(), ignore_index=True) if parts else pd.DataFrame()
 
     @cached_property

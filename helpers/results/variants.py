@@ -14,7 +14,7 @@ from helpers.settings import Config
 # These choose what runs, what it costs or what is shown. They change no table.
 NOT_A_TRIAL = re.compile(
     r"(study|study\.skip|study\.activations|study\.notebooks.*|rehearse|rate|budget"
-    r"|costs\..*|published|lead_model)="
+    r"|costs\..*|published|beside|lead_model)="
 )
 NAME_LENGTH = 40
 
