@@ -6,7 +6,7 @@ study:
              pair_reasoning_2, pair_answer_2, pair_base,
              pair_filler_0, pair_filler_1, pair_filler_2]
     # The branches describe one seed of each arm. No rule below reads them.
-    0_workshop: &arms [pair_reasoning_0, pair_answer_0, pair_filler_0, pair_base]
+    0_workshop: &arms [pair_reasoning_1, pair_answer_1, pair_filler_1, pair_base]
     1_scale: *arms
     2_training: *arms
     4_geometry: *arms
