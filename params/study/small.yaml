@@ -2,21 +2,23 @@
 # The CPU study whose tables are committed.
 study:
   notebooks:
-    0_workshop: &models [smollm2_135m_instruct, smollm2_135m, smollm2_360m_instruct, gpt2]
-    1_scale: *models
-    2_training: *models
-    3_tasks: [smollm2_135m_instruct]
-    4_geometry: *models
-    5_mechanism: *models
+    0_workshop: [smollm2_135m_instruct, smollm2_135m, smollm2_360m_instruct, gpt2]
+    # The other branches read traces, which take most of the time.
+    1_scale: &model [smollm2_135m_instruct]
+    2_training: *model
+    3_tasks: *model
+    4_geometry: *model
+    5_mechanism: *model
   tasks: [prontoqa, proofwriter_natlang, folio, gsm8k, math, strategyqa, entailmentbank,
           trees_7, trees_15, trees_31, trees_63]
+  tree_task: trees_irregular
   precisions:
     smollm2_135m_instruct: [int8, nf4]
-  problems: 150
+  problems: 500
   task_problems: 40
   mechanism_problems: 50
-  max_new_tokens: 48
-  shard: 75
+  max_new_tokens: 320
+  shard: 100
   few_layers: 3
 # The committed tables were made with these instructions and files.
 tasks:
