@@ -15,6 +15,7 @@ from helpers.files import read_record, write_record
 from helpers.paper.content import Paper
 from helpers.paper.markdown import pipe_table
 from helpers.paper.render import faults, render
+from helpers.paper.report import figures, run_report
 from helpers.project import TEMPLATE
 from helpers.results.release import spreadsheet_bytes
 from helpers.results.tables import write_results
@@ -165,7 +166,7 @@ def test_a_finding_is_stated_only_while_its_table_agrees(project):
     assert finding not in words(Paper(load_config(["study=demo"])))
 
     # As if the study had been run again, with another outcome on one model.
-    folder = copy / "5_mechanism/smollm2_135m"
+    folder = copy / "5_mechanism/smollm2_135m_instruct"
     tables = {path.stem: pd.read_csv(path) for path in folder.glob("*.csv")}
     tables["link_within"]["low"] = -0.1
     write_results(folder, tables, read_record(folder / "manifest.json"))
@@ -212,19 +213,28 @@ def test_the_committed_tables_verify_and_render(project):
     assert (project / "_output/paper.pdf").stat().st_size > 100_000
 
 
+def test_the_tables_of_the_first_release_still_draw_and_give_no_verdict(project):
+    released = TEMPLATE / "tests/fixtures/format-1-tables"
+    shutil.copytree(released / "small", project / "data/results/small")
+    shutil.copy(released / "small.yaml", project / "params/study")
+    reports = "notebooks/report"
+    shutil.copytree(TEMPLATE / reports, project / reports, dirs_exist_ok=True)
+    config = load_config(["study=small"])
+    drawn = figures(run_report(config))
+    assert {"ladder.png", "layers.png", "pools.png", "graphs.png"} <= drawn.keys()
+    assert set(Paper(config).verdicts.verdict) == {"not run"}
+
+
 def test_the_paper_refuses_a_rehearsal_a_moved_threshold_and_an_altered_table(project):
     with pytest.raises(StudyError, match="rehearsal"):
         render(["rehearse=true"])
     copy = shutil.copytree(SMALL, project / "data/results/small")
-    path = copy / "0_workshop/gpt2/manifest.json"
-    ran_under = {"workshop": load_config().verdicts["workshop"].digest}
-    write_record(path, read_record(path) | {"rules": ran_under})
     rules = project / "params/verdicts.yaml"
     rules.write_text((kept := rules.read_text()).replace("above: 0.1,", "above: 0,"))
     with pytest.raises(StudyError, match=r"stale .*verdicts"):
         render([])
     rules.write_text(kept)
-    (copy / "1_scale/gpt2/layers.csv").write_text("spearman\n1")
+    (copy / "1_scale/smollm2_135m_instruct/layers.csv").write_text("spearman\n1")
     with pytest.raises(StudyError, match=r"layers.csv is changed"):
         render([])
 

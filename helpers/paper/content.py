@@ -97,13 +97,17 @@ class Paper:
     def span(
         self, table: str, column: str, rows: str, digits: int = 2, models: bool = True
     ) -> Markdown:
-        """The range of a column over some rows, for small and larger models apart."""
+        """The range of a column over some rows, for small and larger models apart.
+
+        Without `models`, they are named only to tell two ranges apart.
+        """
         try:
             found = self.read(table, rows)
         except NotRun:
             return Markdown("not run")
         phrases = []
         small = found.model.isin(self.models.model[self.models.parameters < SMALL])
+        models = models or small.nunique() > 1
         for kind, part in ("small", found[small]), ("larger", found[~small]):
             if count := part.model.nunique():
                 where = (
