@@ -12,7 +12,7 @@ verdicts:
     checks:
       # That protocol stops at 100 steps by definition, so it need not converge.
       - &gap {measure: workshop_gap, above: 0.1, converged: 0, models: [r1_qwen_7b],
-              otherwise: a reasoning model shows no gap}
+              otherwise: a model that should show the gap does not}
   prontoqa:
     text: The gap also appears on problems from PrOntoQA's own generator.
     plan: "Branch 3: PrOntoQA stays as the baseline."
