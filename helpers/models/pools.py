@@ -111,7 +111,7 @@ POOLS = {
     "thinking": Pool(lambda tokens: tokens.markers, ("replay", "worked")),
     "first_marker": Pool(lambda tokens: tokens.markers[:1], ("worked",)),
     # The "is" of the first "So Rex is", which the text has yet to complete.
-    "first_verb": Pool(lambda tokens: [k + 2 for k in tokens.markers[:1]], ("worked",)),
+    "first_verb": Pool(lambda tokens: tokens.markers[:1] + 2, ("worked",)),
     "random": Pool(_as_many_as_markers),
     "answer": Pool(lambda tokens: tokens.end + tokens.cue, ("prompts",)),
     **{
