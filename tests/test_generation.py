@@ -34,6 +34,9 @@ R1 = "DeepSeek-R1-Distill-Qwen-32B/chat_template"
 
 def sharpened(subject):
     """Attention strong enough that a wrong cache entry changes the tokens."""
+    # In float32, the batch's rounding can swap two tokens whose logits nearly tie.
+    subject.network.double()
+    subject.network.set_experts_implementation("eager")  # the fast one has no float64
     for name, weight in subject.network.named_parameters():
         if "attn" in name and weight.ndim == 2:
             weight *= 8
