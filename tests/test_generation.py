@@ -34,9 +34,6 @@ R1 = "DeepSeek-R1-Distill-Qwen-32B/chat_template"
 
 def sharpened(subject):
     """Attention strong enough that a wrong cache entry changes the tokens."""
-    # In float32, the batch's rounding can swap two tokens whose logits nearly tie.
-    subject.network.double()
-    subject.network.set_experts_implementation("eager")  # the fast one has no float64
     for name, weight in subject.network.named_parameters():
         if "attn" in name and weight.ndim == 2:
             weight *= 8
@@ -173,6 +170,9 @@ def test_one_long_trace_does_not_pad_the_others():
 
 def test_chunking_and_sorting_the_slots_change_no_token(each, monkeypatch):
     sampling = SAMPLED.model_copy(update={"repetition_penalty": 1.3})
+    # In float32, the batch's rounding can swap two tokens whose logits nearly tie.
+    each.network.double()
+    each.network.set_experts_implementation("eager")  # the fast one has no float64
     sharpened(each).batch_traces = 1
     expected = tokens(each, sampling)
     each.batch_traces = 5
