@@ -26,7 +26,7 @@ LIBRARIES = (
     "numpy",
     "scipy",
     "pandas",
-    "math-verify",
+    "latex2sympy2-extended",
 )
 # These say where, when and on what to work. None of them changes a result.
 LOCAL_KEYS = {"root", "datasets", "stage", "machine", "model", "notebook", "variant"}

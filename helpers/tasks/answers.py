@@ -4,9 +4,10 @@ Never crediting a wrong reply matters more here than reading a loose one.
 """
 
 import re
-from fractions import Fraction
 
+from helpers.tasks.mathematics import number, same_value
 from helpers.tasks.stated import stated_answer
+from helpers.tasks.units import TEXT, split_unit
 
 LABELS = {
     "true": "true",
@@ -21,30 +22,57 @@ LABEL = re.compile(
     rf"({'|'.join(LABELS)})(?=$|\s*[,.;:!(–—]|\s+(?:-|as|it|he|she|they|there)\s)"
 )
 CONDITION = re.compile(r"\b(?:or|if|unless|maybe|perhaps)\b")
-STYLE = re.compile(r"\\(?:text|textbf|textit|textrm|mathrm|mathbf|mbox)\s*\{([^{}]*)\}")
-QUANTITY = re.compile(
-    r"(?P<sign>[-+]?)[$€£]?"
-    r"(?P<digits>\d{1,3}(?:[, ]\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?|\.\d+)"
-    r"(?P<unit> ?[%°]|(?: [a-z]{2,}){1,3})?"
+STYLE = re.compile(
+    r"\\(?:text(?:bf|it|rm|tt|sf|sc|normal)?|math(?:rm|bf|it|tt|sf)|mbox|emph|bm"
+    r"|boldsymbol|underline|boxed)\s*\{([^{}]*)\}"
 )
-# After a number, these words change its value or take it back.
-NOT_A_UNIT = re.compile(
-    r"\b(?:hundred|thousand|million|billion|trillion|dozen|half|halve|third|quarter"
-    r"|fourth|fifth|sixth|seventh|eighth|ninth|tenth|squared|cubed|factorial|pi|root"
-    r"|or|and|plus|minus|over|more|less|fewer|least|most|is|was|not|if|wrong)(?:th)?s?\b"
+PREAMBLE = re.compile(
+    r"^(?:(?:the|this|that) )?(?:(?:final |correct )?answer|statement|claim|conclusion)"
+    r"(?: is\b ?:?| ?:)[*_ ]*",
+    re.IGNORECASE,
 )
+# Each pattern is replaced in turn, to leave one way of writing each thing.
+SPELLINGS = {
+    r"\^\s*\{?\\circ\}?|\\degree\b": "°",
+    r"\\!|(?<!\\)\\[()\[\]]|\\(?:left|right|displaystyle)(?![a-z])": "",
+    r"(?<!\\)\\[,;: ]|~|\\q?quad\b": " ",
+    r"\\(?:mathbf|boldsymbol|bm|boxed)\s*\{(.*)\}$": r"\1",
+    r"\\([$%])": r"\1",
+    r"\{,\}": ",",
+    "−": "-",
+    "×": r"\\times ",
+    "π": r"\\pi ",
+    "²": "^2",
+    "³": "^3",
+    r"√(\d+)": r"\\sqrt{\1}",
+    r"\s+": " ",
+}
 MAX_CHARACTERS = 1000  # of an answer
 
 
+def _tidied(text: str) -> str:
+    r"""The text with one spelling of each thing, and any style written as `\text{}`."""
+    # Inner styles go first. The marks stand for braces, so that outer ones match next.
+    while STYLE.search(text):
+        text = STYLE.sub(lambda style: f"⟦{re.sub('[⟦⟧]', '', style[1])}⟧", text)
+    text = text.replace("⟦", r"\text{").replace("⟧", "}")
+    for pattern, replacement in SPELLINGS.items():
+        text = re.sub(pattern, replacement, text)
+    text = text.strip('*_`"“” ').rstrip(".*_ ")
+    return re.sub(r"^\$+(.*?)\$+$", r"\1", text).strip().rstrip(". ")
+
+
 def _plain(text: str) -> str:
-    """The text without LaTeX or Markdown styling, in lower case."""
-    text = STYLE.sub(r" \1 ", text)
-    text = re.sub(r"\^\s*\{?\\circ\}?", "°", text)
-    text = re.sub(r"\\[!()\[\]]", "", text)
-    text = re.sub(r"\\[,;: ]|~", " ", text)
-    text = re.sub(r"\\([$%])", r"\1", text)
-    text = text.replace("{,}", ",").replace("−", "-")
-    return " ".join(text.casefold().split()).strip("*_`\"'“”$ ").rstrip(".*_ ")
+    """The words of a tidied answer, with no style and no "the answer is"."""
+    words = " ".join(re.sub(TEXT, r" \1 ", text).split())
+    return PREAMBLE.sub("", words).strip("*_`\"'“” ").rstrip(".*_ ")
+
+
+def _value_and_unit(text: str) -> tuple[str, str]:
+    value, unit = split_unit(text)
+    value, inner_unit = split_unit(_plain(value))  # all of it may be inside \text{}
+    value = re.sub(r"^\((\d+)\)$", r"\1", value)  # as contests write (046)
+    return value, f"{inner_unit} {unit}".strip()
 
 
 def _same_label(said: str, right: str) -> bool | None:
@@ -53,55 +81,46 @@ def _same_label(said: str, right: str) -> bool | None:
     mentioned = {LABELS[word] for word in re.findall(r"\w+", said) if word in LABELS}
     if not label or len(mentioned) > 1 or CONDITION.search(said):
         return None
-    if (LABELS[label[1]] in ("yes", "no")) != (right in ("yes", "no")):
+    stated = LABELS[label[1]]
+    if stated != "unknown" and (stated in ("yes", "no")) != (right in ("yes", "no")):
         return None  # "Yes" does not say whether a claim is true or is false
-    return LABELS[label[1]] == LABELS[right]
-
-
-def _quantity(text: str) -> tuple[Fraction, str] | None:
-    """A plain number and its unit, which may be empty."""
-    found = QUANTITY.fullmatch(text)
-    if not found or NOT_A_UNIT.search(found["unit"] or ""):
-        return None
-    value = Fraction(found["sign"] + re.sub("[, ]", "", found["digits"]))
-    unit = (found["unit"] or "").strip()
-    return value, {"percent": "%", "degrees": "°"}.get(unit, unit)
-
-
-def _same_quantity(
-    said: tuple[Fraction, str], right: tuple[Fraction, str]
-) -> bool | None:
-    (value, unit), (right_value, right_unit) = said, right
-    if unit and right_unit and unit != right_unit:
-        return None
-    is_share = unit == "%" and not right_unit and 0 < right_value < 1
-    return value == right_value or (is_share and value / 100 == right_value)
+    return stated == LABELS[right]
 
 
 def _has_words(text: str) -> bool:
-    without_commands = re.sub(r"\\(?:begin|end)\{\w+\}|\\[a-z]+", " ", text)
+    without_commands = re.sub(r"\\(?:begin|end)\{\w+\}|\\[a-zA-Z]+", " ", text)
     return bool(re.search(r"[^\W\d_]{3}|\bor\b", without_commands))
 
 
-def _same_mathematics(said: str, right: str) -> bool | None:
-    from math_verify import LatexExtractionConfig, parse, verify  # slow to import
-
-    stated, expected = (
-        parse(f"${text.strip(' $*_.')}$", [LatexExtractionConfig()], "no_fallback")
-        for text in (said, right)
-    )
-    return bool(verify(expected, stated)) if stated and expected else None
+def _same_quantity(said: tuple[str, str], right: tuple[str, str]) -> bool | None:
+    """A unit may be left out, and a share may be written as a percentage."""
+    (value, unit), (right_value, right_unit) = said, right
+    value = re.sub(r",? and ", ", ", value)
+    if unit and right_unit and unit != right_unit:
+        return None
+    if _has_words(value):
+        return None
+    same = same_value(value, right_value)
+    if {unit, right_unit} != {"percent", ""}:
+        return same
+    percent, bare = (value, right_value) if unit else (right_value, value)
+    if (share := number(bare)) is not None and abs(share) >= 1:
+        return same
+    # "0.5%" and 0.5 may be the same percentage, or may differ a hundredfold.
+    if same and share:
+        return None
+    return same or same_value(rf"\frac{{{percent}}}{{100}}", bare)
 
 
 def _same_phrase(said: str, right: str) -> bool | None:
     """Equal but for an article. A phrase that only contains the other is unread."""
-    said, right = (
-        re.sub(r"^(?:the|an?) (?=\w)(?!(?:or|and)\b)|^\((?=\w\)$)|(?<=\w)\)$", "", text)
-        for text in (said, right)
-    )
+    wrapping = r"(?i)^(?:the|an?) (?=\w\w)(?!(?:or|and)\b)|^\((?=\w\)$)|(?<=\w)\)$"
+    said, right = (re.sub(wrapping, "", text) for text in (said, right))
     if said == right:
         return True
-    shorter, longer = sorted([said, right], key=len)
+    shorter, longer = sorted([said.casefold(), right.casefold()], key=len)
+    if shorter == longer:  # case tells symbols apart, as in r and R or Co and CO
+        return True if _has_words(right) else None
     if longer == f"not {shorter}":
         return False
     return None if re.search(rf"(?<!\w){re.escape(shorter)}(?!\w)", longer) else False
@@ -124,17 +143,17 @@ def grade(reply: str, answer: str | None, finished: bool = True) -> bool | None:
     stated = stated_answer(reply, finished)
     if answer is None or stated is None or len(stated) > MAX_CHARACTERS:
         return None
-    said, right = _plain(stated), _plain(str(answer))
-    if not said:
+    said, right = _tidied(stated), _tidied(str(answer))
+    words, right_words = _plain(said), _plain(right)
+    if not words:
         return None
-    if right in LABELS:
-        return _same_label(said, right)
-    if said == right:
+    if right_words.casefold() in LABELS:
+        return _same_label(words.casefold(), right_words.casefold())
+    if words == right_words:
         return True
-    quantity, right_quantity = _quantity(said), _quantity(right)
-    if quantity and right_quantity:
-        return _same_quantity(quantity, right_quantity)
-    is_mathematics = re.search(r"[\d\\^=]", right) and not _has_words(right)
-    if not (right_quantity or is_mathematics):
-        return _same_phrase(said, right)
-    return None if _has_words(said) else _same_mathematics(stated, str(answer))
+    right_value, right_unit = _value_and_unit(right)
+    if re.search(r"[\d\\^=<>]|\w ?[-+*/] ?\w", right_value) and not _has_words(
+        right_value
+    ):
+        return _same_quantity(_value_and_unit(said), (right_value, right_unit))
+    return _same_phrase(words, right_words)
