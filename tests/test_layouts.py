@@ -121,3 +121,23 @@ def test_count_applies_to_a_file_and_blank_depths_are_counted(project):
     done = subprocess.run(command, capture_output=True, text=True)
     assert len(done.stdout.splitlines()) == 3
     assert "Left out of the depth probe 2: the depth is blank." in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("file", "reader", "depths", "nodes"),
+    [
+        ("prontoqa_cases.json", "prontoqa", [2], 5),
+        ("prontoqa_contradiction.json", "prontoqa", [5], 16),
+        ("pfolio_stray_id", "pfolio", [3], 7),
+        ("pfolio_note_in_label.csv", "pfolio", [3], 7),
+        ("pfolio_label_conflict", "pfolio", [3], 7),
+        ("math_export.jsonl", "math", [1], 2),
+        ("gsm8k_empty_step.jsonl", "gsm8k", [1, 0], 2),
+    ],
+)
+def test_a_collected_proof_has_its_whole_graph(samples, file, reader, depths, nodes):
+    path = samples / "cases/open/layouts" / file
+    reading = load(Task(reader=reader, path=path), path.parent, 1)
+    assert [problem.depth for problem in reading.problems] == depths
+    assert len(reading.problems[0].nodes) == nodes
+    assert reading.skipped.total() == ("conflict" in file)

@@ -293,3 +293,72 @@ def test_selection_evens_out_depths_and_groups_and_ends_on_the_conclusion():
     assert len({p.group for p in picked}) == 20
     [one] = with_graphs([problems[0]] * 3, 5, 0)
     assert one.nodes[-1] == "p0 0" and {b for _, b in one.edges} == {2}
+
+
+def proved(tmp_path, context, *steps):
+    example = {"question": context, "query": "Prove it.", "chain_of_thought": steps}
+    [problem] = from_records("prontoqa", tmp_path, {"test_example": example}).problems
+    return problem.edges
+
+
+def test_every_case_and_a_derived_disjunction_reach_the_conclusion(tmp_path):
+    steps = [
+        "Al is a hob.",
+        "Every hob is a bo or a co or a do.",
+        "Al is a bo or a co or a do.",
+    ]
+    for kind in "bo", "co", "do":
+        steps += [f"Assume Al is a {kind}.", f"Every {kind} is red.", "Al is red."]
+    steps.append("Since Al is a bo or a co or a do, Al is red.")
+    edges = proved(tmp_path, "Al is a hob.", *steps)
+    assert edges == [(0, 1), (1, 8), (2, 3), (3, 8), (4, 5), (5, 8), (6, 7), (7, 8)]
+
+
+def test_a_contradiction_uses_both_sides_and_closes_its_assumption(tmp_path):
+    fact = "Al is a hob and Al is not red."
+    steps = [fact, "Al is not red.", "Assume Al is a bo.", "Every bo is red."]
+    steps += ["Al is red.", "This contradicts with Al is not red.", "Al is not a bo."]
+    edges = proved(tmp_path, fact, *steps, "Al is a hob and Al is not a bo.")
+    assert edges == [(0, 1), (0, 6), (1, 4), (2, 3), (3, 4), (4, 5), (5, 6)]
+
+
+def test_every_step_of_a_composed_proof_leads_to_its_conclusion(samples):
+    [path] = samples.glob("data/prontoqa/generated/*Composed*")
+    for problem in read("prontoqa", path).problems:
+        last = len(problem.nodes) - 1
+        assert len(nx.ancestors(graph(problem), last)) == last, problem.nodes
+
+
+@pytest.mark.parametrize("stray", [["(", ""], ["", "why?"], ["1", "T"], ["7", ""]])
+def test_a_stray_mark_never_leaves_half_a_pfolio_proof(tmp_path, stray):
+    rows = [STEPS[0], stray + STEPS[1][2:], ["2", "F", "1", "step", "", "D1"]]
+    more = [["a\nb\nc", "x"], ["", ""], ["d", "z"]]
+    header = [*STEP_HEADER, "Premises - NL", "Conclusions - NL"]
+    write_csv(tmp_path / "P-FOLIO.csv", header, *map(list.__add__, rows, more))
+    reading = read("pfolio", tmp_path)
+    depths = [problem.depth for problem in reading.problems if problem.group == "1"]
+    assert depths == [2] or (depths == [] and reading.skipped)
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"question": "Q?", "solution": r"So \boxed{3}."},
+        {"Problem": "Q?", "Solution": "So 3.", "Answer": 3},
+        {"question": "Q?", "answer": r"So \boxed{3}."},
+        {"problem": "Q?", "answer": "3", "unique_id": 7},
+    ],
+)
+def test_exports_of_math_are_read(tmp_path, record):
+    [problem] = from_records("math", tmp_path, record).problems
+    assert (problem.prompt, problem.answer) == ("Q?", "3")
+
+
+@pytest.mark.parametrize(
+    "bad", [{"question": "", "answer": "1\n#### 1"}, {"question": "Q"}, [], None]
+)
+def test_a_bad_record_is_counted_and_the_rest_are_read(tmp_path, bad):
+    good = {"question": "Q?", "answer": "So 1+1 = 2.\n#### 2"}
+    reading = from_records("gsm8k", tmp_path, bad, good, good)
+    assert len(reading.problems) == 2 and reading.skipped.total() == 1
+    assert "line 1" in reading.notes()[-1]

@@ -46,6 +46,8 @@ def check_problems(config: Config) -> Selections:
             )
     for task, selection in selections.items():
         selection.keep(config, task)
+        for why, count in selection.entry.spec["skipped"].items():
+            say(f"{task} leaves out {count}: {why}.")
         if blank := selection.entry.spec.get("without_depth"):
             say(f"The depth probe leaves out {blank} of {task}: the depth is blank.")
     return selections

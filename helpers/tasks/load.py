@@ -58,7 +58,9 @@ READERS = {
     "folio": Reader(folio.read, ["premises premises-FOL conclusion label", LETTERED]),
     "pfolio": Reader(pfolio.read, ["story label steps"], pfolio.records),
     "gsm8k": Reader(solutions.read_gsm8k, ["question answer"]),
-    "math": Reader(solutions.read_math, ["problem solution"]),
+    "math": Reader(
+        solutions.read_math, ["problem solution", "question solution", "problem answer"]
+    ),
     "strategyqa": Reader(strategyqa.read, ["qid question answer facts decomposition"]),
     "entailmentbank": Reader(
         entailmentbank.read, ["id question answer hypothesis proof meta"]
@@ -108,16 +110,17 @@ def _origins(
 
 def _read(
     task: Task, name: str, origin: str, found: Iterator[Located]
-) -> Iterator[Problem | Unusable]:
+) -> Iterator[Problem | Unusable | StudyError]:
+    """Each problem of a file, or the reason or the fault for which there is none."""
     for number, (place, record) in enumerate(islice(found, task.records), 1):
         try:
             yield from READERS[task.reader].read(record, f"{name}/{number}")
         except Unusable as reason:
             yield reason
         except StudyError as error:
-            raise StudyError(f"{origin}, {place}: {error}.") from error
-        except MALFORMED as error:
-            raise _other_layout(task.reader, f"{origin}, {place}", record) from error
+            yield StudyError(f"{origin}, {place}: {error}.")
+        except MALFORMED:
+            yield _other_layout(task.reader, f"{origin}, {place}", record)
 
 
 def load(task: Task, datasets: Path, count: int) -> Reading:
@@ -134,6 +137,11 @@ def load(task: Task, datasets: Path, count: int) -> Reading:
     for name, origin, found in _origins(task, datasets):
         origins.append(origin)
         for item in _read(task, name, origin, found):
+            if isinstance(item, StudyError):
+                if task.reader == "custom":  # its owner can mend it
+                    raise item
+                reading.first_fault = reading.first_fault or str(item)
+                item = Unusable("the record is malformed")
             if isinstance(item, Unusable):
                 reading.skipped[str(item)] += 1
                 continue
@@ -146,6 +154,8 @@ def load(task: Task, datasets: Path, count: int) -> Reading:
                 item = replace(item, id=f"{item.id}/{len(reading.problems) + 1}")
             first_seen_in[item.id] = origin
             reading.problems.append(item)
+    if not reading.problems and reading.first_fault:
+        raise StudyError(reading.first_fault)
     if not reading.problems:
         reasons = "".join(f"; {n} where {why}" for why, n in reading.skipped.items())
         raise StudyError(f"{', '.join(origins)} gives no usable problem{reasons}.")

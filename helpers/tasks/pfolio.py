@@ -21,6 +21,7 @@ STEP_COLUMNS = (
 )
 STORY_COLUMNS = ("premises - nl", "conclusions - nl")
 LABELS = {"T": "True", "F": "False", "U": "Unknown"}
+TRUTH_VALUE = r"\b(?:[TFU]|True|TRUE|False|FALSE|Unknown|Uncertain)\b"
 
 
 def _rows(path: Path, columns: tuple[str, ...]) -> list[Located]:
@@ -38,40 +39,85 @@ def _lines(row: dict, column: str) -> list[str]:
     return [line.strip() for line in cell.split("\n") if line.strip()]
 
 
+def _label(cell: str) -> str | None:
+    """The truth value that a cell starts with, unless it names another as well."""
+    letters = [word[0] for word in re.findall(TRUTH_VALUE, cell)]
+    is_plain = re.match(TRUTH_VALUE, cell.strip()) and len(set(letters)) == 1
+    return LABELS[letters[0]] if is_plain else None
+
+
+def _step_numbers(rows: list[dict]) -> list[int]:
+    found = (re.search(r"\d+", row["derivation index"]) for row in rows)
+    return [int(number[0]) for number in found if number]
+
+
+def _blocks(path: Path, rows: list[Located], joined: bool) -> list[Located]:
+    """Split the rows wherever a conclusion starts.
+
+    A note or a stray mark can look like such a start. If the numbering of the steps
+    runs on across it, the proof is joined again, or else marked as `cut`.
+    """
+    pieces: list[tuple[str, list[dict]]] = []
+    for place, row in rows:
+        if row["truth value" if joined else "story_id"].strip():
+            pieces.append((place, []))
+        if not pieces:
+            raise StudyError(f"{path}, {place}, is a step before any conclusion.")
+        pieces[-1][1].append(row)
+
+    blocks: list[Located] = []
+    for place, steps in pieces:
+        numbers = _step_numbers(steps)
+        if blocks and numbers and numbers[0] > 1:
+            previous = blocks[-1][1]
+            runs_on = _step_numbers(previous["steps"])[-1:] == [numbers[0] - 1]
+            if runs_on and not _label(steps[0]["truth value"]):
+                previous["steps"] += steps
+                continue
+            previous["cut"] = True
+        story = steps[0]["story_id"].strip() or (blocks and blocks[-1][1]["story"])
+        label = steps[0]["truth value"]
+        blocks.append((place, {"story": story or "", "label": label, "steps": steps}))
+    return blocks
+
+
+def _join_stories(path: Path, blocks: list[dict]) -> None:
+    """Give each block the conclusion that has its position in its story."""
+    by_story = defaultdict(list)
+    for block in blocks:
+        by_story[block["story"]].append(block)
+    for _, row in _rows(path, STORY_COLUMNS):
+        own = by_story[next(iter(row.values())).strip()]
+        conclusions = _lines(row, "conclusions - nl")
+        if len(conclusions) != len(own):
+            continue
+        labels = _lines(row, "truth values") if "truth values" in row else []
+        for position, block in enumerate(own):
+            block["premises"] = _lines(row, "premises - nl")
+            block["conclusion"] = conclusions[position]
+            if len(labels) == len(own):
+                block["story_label"] = labels[position]
+
+
 def records(path: Path) -> Iterator[Located]:
     """One block of steps for each conclusion, joined to its story.
 
-    The stories are in the same file, to be filled downwards, or in `FOLIO.csv`
-    beside it, where a block finds its conclusion by its position in the story.
+    The stories are in the same file, to be filled downwards, or in `FOLIO.csv`.
     """
     if path.name == "FOLIO.csv":
         return
     rows = _rows(path, STEP_COLUMNS)
     joined = all(column in rows[0][1] for column in STORY_COLUMNS)
-    blocks: list[Located] = []
-    story, premises = "", list[str]()
-    for place, row in rows:
-        story = row["story_id"].strip() or story
-        premises = (_lines(row, "premises - nl") if joined else []) or premises
-        if row["truth value" if joined else "story_id"].strip():
-            block = {"story": story, "label": row["truth value"], "steps": []}
-            if joined:
-                conclusion = " ".join(_lines(row, "conclusions - nl"))
-                block |= {"premises": premises, "conclusion": conclusion}
-            blocks.append((place, block))
-        if not blocks:
-            raise StudyError(f"{path}, {place}, is a step before any conclusion.")
-        blocks[-1][1]["steps"].append(row)
-    if not joined:
-        by_story = defaultdict(list)
+    blocks = _blocks(path, rows, joined)
+    if joined:
+        premises: list[str] = []
         for _, block in blocks:
-            by_story[block["story"]].append(block)
-        for _, row in _rows(path.with_name("FOLIO.csv"), STORY_COLUMNS):
-            own = by_story[next(iter(row.values())).strip()]
-            if len(conclusions := _lines(row, "conclusions - nl")) == len(own):
-                for block, conclusion in zip(own, conclusions, strict=True):
-                    block["premises"] = _lines(row, "premises - nl")
-                    block["conclusion"] = conclusion
+            premises = _lines(block["steps"][0], "premises - nl") or premises
+            block["premises"] = premises
+            conclusion = _lines(block["steps"][0], "conclusions - nl")
+            block["conclusion"] = " ".join(conclusion)
+    else:
+        _join_stories(path.with_name("FOLIO.csv"), [block for _, block in blocks])
     yield from blocks
 
 
@@ -79,15 +125,20 @@ def read(record: dict, place: str) -> Iterator[Problem]:
     """One conclusion: the premises that its proof uses, and the steps."""
     if not record.get("conclusion"):
         raise Unusable("the block does not join a story")
-    if not (label := re.match(r"\s*([TFU])\b", record["label"])):
+    if not (label := _label(record["label"])):
         raise Unusable("the truth value is not T, F or U")
+    if _label(record.get("story_label", "")) not in (None, label):
+        raise Unusable("the truth value is not that of FOLIO.csv")
+    if record.get("cut"):
+        raise Unusable("the proof may run on into the next block")
     premises = {str(n): text for n, text in enumerate(record["premises"], 1)}
     nodes: list[str] = []
     index, edges = dict[str, int](), []
     for row in record["steps"]:
-        if not (
-            text := row["derivation - corrected"].strip() or row["derivation"].strip()
-        ):
+        text = row["derivation - corrected"].strip() or row["derivation"].strip()
+        if not text and row["premises used"].strip():
+            raise Unusable("a step has premises and no text")
+        if not text:
             continue
         used = dict.fromkeys(re.findall(r"[^\s,，]+", row["premises used"].upper()))
         for name in used:
@@ -109,7 +160,7 @@ def read(record: dict, place: str) -> Iterator[Problem]:
         id=place,
         group=record["story"],
         prompt=f"{context} {QUESTION} {record['conclusion']}",
-        answer=LABELS[label[1]],
+        answer=label,
         depth=longest_path(len(nodes), edges),
         nodes=nodes,
         edges=edges,

@@ -101,6 +101,7 @@ class Reading:
 
     problems: list[Problem] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
+    first_fault: str = ""  # what is wrong with the first malformed record
 
     @property
     def without_depth(self) -> int:
@@ -111,6 +112,8 @@ class Reading:
     def notes(self) -> list[str]:
         """One sentence for each reason that something was left out."""
         lines = [f"Left out {count}: {why}." for why, count in self.skipped.items()]
+        if self.first_fault:
+            lines.append(f"The first malformed record: {self.first_fault}")
         if blank := self.without_depth:
             lines.append(f"Left out of the depth probe {blank}: the depth is blank.")
         return lines

@@ -8,6 +8,7 @@ from helpers.files import digest
 from helpers.tasks.problem import Problem, longest_path
 
 GRAMMAR = {"is", "a", "an", "and", "or", "not", "assume", "this", "contradicts", "with"}
+CONTRADICTION = "This contradicts"
 
 
 def lettered(record: dict, place: str) -> Problem:
@@ -22,30 +23,89 @@ def lettered(record: dict, place: str) -> Problem:
     )
 
 
-def _composed(chain: list[str], context: str) -> tuple[list[str], list, int]:
-    """Nodes, edges and guesses for a proof whose steps name no premises.
+def _literals(statement: str, name: str) -> list[str]:
+    """The classes that a statement gives or denies, such as `glim` and `not quib`."""
+    found = re.findall(r"(not )?(?:an? )?(\w+)", statement.lower())
+    return [denied + word for denied, word in found if word not in {*GRAMMAR, name}]
 
-    A step after a rule follows from the step before that rule. Any other derived
-    step follows from the latest steps that mention each of its classes.
+
+class _Proof:
+    """The graph of a proof whose steps name no premises, built step by step.
+
+    Attributes:
+        known: The latest node that states each literal, among those still in force.
+        assumptions: Each open assumption's node, with what was known before it.
+        guesses: How many edges rest on `known`, and not on the order of the steps.
     """
+
+    def __init__(self, name: str, context: str) -> None:
+        self.name = name.lower()
+        self.given = set(re.split(r"(?<=\.)\s+", context))
+        self.nodes: list[str] = []
+        self.edges: list[tuple[int, int]] = []
+        self.known: dict[str, int] = {}
+        self.assumptions: list[tuple[int, dict[str, int]]] = []
+        self.guesses = 0
+
+    def _stating(self, literals: list[str]) -> set[int]:
+        found = {self.known[literal] for literal in literals if literal in self.known}
+        self.guesses += len(found)
+        return found
+
+    def _cases(self, disjunction: str) -> set[int]:
+        """Close one assumption for each case, and return the last node of each."""
+        premises = set()
+        end = len(self.nodes)
+        for _ in _literals(disjunction, self.name)[: len(self.assumptions)]:
+            premises.add(end - 1)
+            end, self.known = self.assumptions.pop()
+        stated = [k for k in range(end) if self.nodes[k] == f"{disjunction}."]
+        return premises | set(stated[-1:])
+
+    def _premises(self, step: str, after_rule: bool) -> set[int]:
+        previous = len(self.nodes) - 1
+        literals = _literals(step, self.name)
+        if step.startswith("Assume"):
+            self.assumptions.append((len(self.nodes), dict(self.known)))
+            return set()
+        if step.startswith(CONTRADICTION):
+            return {previous} | self._stating(literals)
+        if self.assumptions and self.nodes[-1].startswith(CONTRADICTION):
+            _, self.known = self.assumptions.pop()
+            return {previous}
+        if after_rule and self.nodes:
+            return {previous}
+        if step in self.given:
+            return set()
+        found = self._stating(literals)
+        return {max(found)} if found and " or " in step else found
+
+    def add(self, step: str, after_rule: bool) -> None:
+        """Add a statement, with an edge from each node that it follows from."""
+        statement = step
+        if cases := re.fullmatch(r"Since (.*\bor\b.*?), (\w+ is .*)", step):
+            premises = self._cases(cases[1])
+            statement = cases[2]
+        else:
+            premises = self._premises(step, after_rule)
+        node = len(self.nodes)
+        self.edges += [(premise, node) for premise in premises]
+        self.nodes.append(step)
+        if " or " not in statement:  # a disjunction establishes none of its parts
+            self.known.update(dict.fromkeys(_literals(statement, self.name), node))
+
+
+def _composed(chain: list[str], context: str) -> tuple[list[str], list, int]:
+    """The nodes, edges and number of guessed edges of a proof by any rules."""
     name = chain[0].removeprefix("Assume ").split()[0]
-    nodes: list[str] = []
-    edges, latest, guesses, after_rule = set(), dict[str, int](), 0, False
+    proof = _Proof(name, context)
+    after_rule = False
     for step in chain:
-        if not re.search(rf"\b{re.escape(name)}\b", step):
-            after_rule = True
-            continue
-        words = set(re.findall(r"\w+", step.lower())) - GRAMMAR - {name.lower()}
-        if after_rule and nodes:
-            edges.add((len(nodes) - 1, len(nodes)))
-        elif step not in context and not step.startswith("Assume"):
-            found = {(latest[word], len(nodes)) for word in words if word in latest}
-            edges |= found
-            guesses += len(found)
-        latest |= dict.fromkeys(words, len(nodes))
-        nodes.append(step)
-        after_rule = False
-    return nodes, sorted(edges), guesses
+        is_rule = not re.search(rf"\b{re.escape(name)}\b", step)
+        if not is_rule:
+            proof.add(step, after_rule)
+        after_rule = is_rule
+    return proof.nodes, sorted(proof.edges), proof.guesses
 
 
 def _problem(

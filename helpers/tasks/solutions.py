@@ -17,6 +17,13 @@ BREAK = re.compile(
     r"|(?P<inline>\$(?:\\.|[^$\\])*\$)|(?P<end>[.?!](?=\s)|\n\n)",
     re.DOTALL,
 )
+# What exports of MATH call each of its fields.
+MATH_NAMES = {
+    "unique_id": ["unique_id"],
+    "problem": ["problem", "question"],
+    "solution": ["solution"],
+    "answer": ["answer", "final_answer", "expected_answer", "extracted_answer"],
+}
 
 
 def _numbers(text: str) -> set[Fraction]:
@@ -71,21 +78,40 @@ def read_gsm8k(record: dict, place: str) -> Iterator[Problem]:
         raise StudyError("its `answer` is not a solution that ends in `#### number`")
     steps = []
     for line in filter(str.strip, solution.split("\n")):
-        line = re.sub(r"^.*? \*\* ", "", line)  # the Socratic files' sub-question
+        line = re.sub(r"^.*? \*\*(?: |$)", "", line)  # the Socratic files' sub-question
         if mark := MARK.search(line):
             operands = _numbers(mark[1])
-            results = {abs(Fraction(mark[2]))}
+            is_fraction = re.fullmatch(r"\d+/[1-9]\d*", mark[2])
+            results = {Fraction(mark[2])} if is_fraction else _numbers(mark[2])
         else:
             left, equals, right = line.rpartition("=")
             operands = _numbers(left if equals else line)
             results = _numbers(" ".join(NUMBER.findall(right)[:1])) if equals else set()
-        steps.append((MARK.sub("", line).strip(), operands, results))
+        if text := MARK.sub("", line).strip() or (mark and f"{mark[1]} = {mark[2]}"):
+            steps.append((text, operands, results))
     answer = answer.strip().replace(",", "")
     yield _problem(place, question, answer, steps, follows=False)
 
 
+def _math_fields(record: dict) -> dict:
+    """A record under MATH's own names. Some exports call the solution `answer`."""
+    lowered = {key.lower(): v for key, v in record.items() if v not in (None, "")}
+    fields = {}
+    for field, names in MATH_NAMES.items():
+        if present := [name for name in names if name in lowered]:
+            fields[field] = lowered[present[0]]
+    if "solution" not in fields and last_box(str(fields["answer"])):
+        fields["solution"] = fields.pop("answer")
+    return fields
+
+
 def read_math(record: dict, place: str) -> Iterator[Problem]:
     """One step a sentence. A step's results are the numbers it is first to use."""
+    record = _math_fields(record)
+    id = str(record.get("unique_id", place))
+    if "solution" not in record:
+        yield Problem(id, id, record["problem"], str(record["answer"]), depth=None)
+        return
     text, start, sentences = DRAWING.sub(" ", record["solution"]), 0, []
     for found in BREAK.finditer(text):
         formula = found["display"] or found["inline"] or ""
@@ -100,9 +126,6 @@ def read_math(record: dict, place: str) -> Iterator[Problem]:
             seen |= numbers
     if not steps:
         raise Unusable("the solution is only a drawing")
-    id = record.get("unique_id", place)
-    answer = record.get("answer")
-    if answer in (None, ""):
-        answer = last_box(record["solution"])
+    answer = record.get("answer", last_box(record["solution"]))
     answer = None if answer is None else str(answer)
     yield _problem(id, record["problem"], answer, steps, follows=True)
