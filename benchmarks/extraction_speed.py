@@ -18,7 +18,7 @@ from torch import Tensor
 
 from helpers.models.extraction import Text, batches, padded, read
 from helpers.models.hooks import Site
-from helpers.models.loading import Subject
+from helpers.models.loading import LoadedModel
 from helpers.settings import Task
 from helpers.tasks import chains
 
@@ -26,7 +26,7 @@ COUNT, BLOCKS, ROUNDS = 48, 30, 3
 Pass = Callable[[Tensor, Tensor], Tensor | None]
 
 
-def bare(subject: Subject) -> Pass:
+def bare(subject: LoadedModel) -> Pass:
     """The base model and nothing else: no hook, logits or pooling."""
 
     def run(ids: Tensor, _: Tensor) -> None:
@@ -35,7 +35,7 @@ def bare(subject: Subject) -> Pass:
     return run
 
 
-def transformer_lens(subject: Subject) -> Pass:
+def transformer_lens(subject: LoadedModel) -> Pass:
     """Its cache, limited to the blocks' outputs."""
     from transformer_lens.model_bridge import TransformerBridge
 
@@ -51,7 +51,7 @@ def transformer_lens(subject: Subject) -> Pass:
     return run
 
 
-def nnsight(subject: Subject) -> Pass:
+def nnsight(subject: LoadedModel) -> Pass:
     """A trace that pools each block's output as it appears."""
     from nnsight import NNsight, save
 
@@ -82,7 +82,7 @@ CONTENDERS = {
 def prepared(name: str) -> Callable[[], np.ndarray]:
     """A job that gives the mean states (blocks, texts, hidden)."""
     contender, tuned = CONTENDERS[name]
-    subject, out = Subject(MODEL), np.zeros((BLOCKS, COUNT, 576), np.float32)
+    subject, out = LoadedModel(MODEL), np.zeros((BLOCKS, COUNT, 576), np.float32)
     problems = chains.generate(Task(reader="chains", form="distractors"), COUNT)
     texts = [Text(p.id, subject.tokenizer.encode(p.prompt)) for p in problems]
     sites = [Site("residual", k) for k in range(BLOCKS)]

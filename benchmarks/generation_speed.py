@@ -10,7 +10,7 @@ import numpy as np
 from measure import MODEL, timed
 
 from helpers.models.decoding import Decoder
-from helpers.models.loading import Subject
+from helpers.models.loading import LoadedModel
 from helpers.models.sampling import Request
 from helpers.models.text import plain_ids
 from helpers.settings import Sampling, Task
@@ -24,7 +24,7 @@ MEDIAN, SIGMA, LIMIT = 40, 0.9, 400
 PROMPT = 8
 
 
-def static(subject: Subject, requests: list[Request], width: int) -> None:
+def static(subject: LoadedModel, requests: list[Request], width: int) -> None:
     """Fixed batches, each running until its longest trace ends."""
     for start in range(0, len(requests), width):
         batch = requests[start : start + width]
@@ -42,7 +42,7 @@ def static(subject: Subject, requests: list[Request], width: int) -> None:
 
 
 if __name__ == "__main__":
-    subject = Subject(MODEL, batch_traces=WIDTH)
+    subject = LoadedModel(MODEL, batch_traces=WIDTH)
     subject.stop_ids = set()  # so that every trace runs to its set length
     lengths = np.random.default_rng(0).lognormal(np.log(MEDIAN), SIGMA, COUNT)
     lengths = lengths.clip(1, LIMIT)

@@ -16,16 +16,17 @@ from measure import timed
 from transformers import AutoModelForCausalLM
 
 import helpers
+from helpers import environment
 from helpers.config import load_config
-from helpers.models import loading
-from helpers.models.architectures import ARCHITECTURES
+from helpers.models.architectures import ARCHITECTURES, block_parameters
 from helpers.models.extraction import Text, read, release_memory
 from helpers.models.generation import generate
 from helpers.models.hooks import Site, blocks
-from helpers.models.loading import Subject
+from helpers.models.loading import LoadedModel
+from helpers.models.quantisation import bitsandbytes
 from helpers.models.tiny import configuration, make_checkpoint
+from helpers.models.untrained import reinitialise
 from helpers.probes.planted import plant
-from helpers.results import provenance
 from helpers.settings import Sampling, Shape
 from helpers.study.rates import keep_rates
 
@@ -43,7 +44,7 @@ TOY = {
 TOLERANCES = {"float32": 1e-3, "fp16": 0.02, "bf16": 0.05, "int8": 0.1, "nf4": 0.3}
 
 
-def last_states(subject: Subject, rows: list[list[int]]) -> np.ndarray:
+def last_states(subject: LoadedModel, rows: list[list[int]]) -> np.ndarray:
     """The last block's mean state for each row of ids."""
     texts = [Text(str(k), ids) for k, ids in enumerate(rows)]
     [states] = read(
@@ -61,13 +62,13 @@ def agreement(folder: Path) -> bool:
         experts = 4 if name.endswith("_moe") else 0
         shape = Shape(architecture=name, vocab=1024, experts=experts, **TOY)
         make_checkpoint(folder / name, shape)
-        reference = Subject(str(folder / name))
+        reference = LoadedModel(str(folder / name))
         reference.network = AutoModelForCausalLM.from_pretrained(folder / name)
         expected = last_states(reference, rows)
         for precision, tolerance in TOLERANCES.items():
             if experts and precision in ("int8", "nf4"):
                 continue  # bitsandbytes cannot quantise experts, so these are refused
-            subject = Subject(str(folder / name), precision=precision)
+            subject = LoadedModel(str(folder / name), precision=precision)
             difference = last_states(subject, rows) - expected
             error = np.linalg.norm(difference) / np.linalg.norm(expected)
             passed[f"{name} {precision} states (error {error:.0e})"] = error < tolerance
@@ -83,10 +84,10 @@ def agreement(folder: Path) -> bool:
     return all(passed.values())
 
 
-def random_subject(folder: Path, shape: Shape) -> Subject:
+def random_subject(folder: Path, shape: Shape) -> LoadedModel:
     """Random nf4 weights, built a layer at a time so that they never exist in full."""
-    bnb = loading.bitsandbytes()
-    subject = Subject(str(folder / "qwen2"), precision="nf4")
+    bnb = bitsandbytes()
+    subject = LoadedModel(str(folder / "qwen2"), precision="nf4")
     subject.config = configuration(shape)
     subject.stop_ids = set()
     with torch.device("meta"):
@@ -107,12 +108,12 @@ def random_subject(folder: Path, shape: Shape) -> Subject:
         elif hasattr(part, "weight"):
             part.to_empty(device=DEVICE)
     network.model.layers = layers
-    loading.reinitialise(network.eval().requires_grad_(False))
+    reinitialise(network.eval().requires_grad_(False))
     subject.network, subject.batch_tokens, subject.batch_traces = network, 16384, 128
     return subject
 
 
-def throughput(name: str, subject: Subject, shape: Shape) -> dict[str, float]:
+def throughput(name: str, subject: LoadedModel, shape: Shape) -> dict[str, float]:
     """Print tokens a second and peak memory, and return the rates of `costs`."""
     scale, rng = 32 if TINY else 1, np.random.default_rng(0)
 
@@ -143,7 +144,7 @@ def throughput(name: str, subject: Subject, shape: Shape) -> dict[str, float]:
     arithmetic = token_seconds * 128 * (200 + 256) / scale
     step = max(0, taken["generation"] - arithmetic) / sampling.max_new_tokens
     return {
-        "teraflops": 2 * shape.block_parameters / token_seconds / 1e12,
+        "teraflops": 2 * block_parameters(shape) / token_seconds / 1e12,
         "block_milliseconds": 1000 * step / shape.blocks,
     }
 
@@ -154,7 +155,7 @@ if __name__ == "__main__":
     print(torch.cuda.get_device_name() if CUDA else "No GPU: the CPU against itself.")
     overrides = [argument for argument in sys.argv[1:] if argument != "--tiny"]
     config = load_config(["study=minimum", *overrides])
-    hardware = "toy shapes" if TINY else provenance.hardware()
+    hardware = "toy shapes" if TINY else environment.hardware()
     with TemporaryDirectory() as home:
         agreed = agreement(Path(home))
         for model in "r1_qwen_7b", "r1_qwen_32b":

@@ -14,10 +14,10 @@ from tempfile import TemporaryDirectory
 from measure import timed
 
 from helpers.config import load_config
-from helpers.jobs.making import Maker
+from helpers.jobs.entries import ModelStore
 from helpers.jobs.needs import model_jobs
-from helpers.jobs.stored import Stored
-from helpers.models.configured import ConfiguredModel
+from helpers.jobs.runner import PassRunner
+from helpers.models.model import Model
 from helpers.models.tiny import make_checkpoint
 from helpers.settings import Shape, Task
 from helpers.tasks import chains
@@ -41,7 +41,7 @@ def passes(folder: Path, count: int) -> tuple[float, float]:
     overrides += ["model.shape=null", "model.layers=null", "model.trained=false"]
     config = load_config(overrides)
     [name] = config.models
-    maker = Maker(Stored(ConfiguredModel(config, name)))
+    maker = PassRunner(ModelStore(Model(config, name)))
     for job in model_jobs(config, name):
         maker.ensure(job)
     stored = sum(path.stat().st_size for path in config.store.rglob("*.safetensors"))

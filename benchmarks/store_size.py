@@ -11,8 +11,8 @@ import numpy as np
 from measure import peak_memory
 
 from helpers.config import load_config
-from helpers.jobs.stored import Stored
-from helpers.models.configured import ConfiguredModel
+from helpers.jobs.entries import ModelStore
+from helpers.models.model import Model
 from helpers.models.replies import Trace, trace_table
 from helpers.models.tiny import make_checkpoint
 from helpers.passes.base import Job
@@ -36,7 +36,7 @@ def settings(root: Path, count: int) -> Config:
 def fill(config: Config) -> None:
     """Store a made-up trace for each problem."""
     [name] = config.models
-    stored = Stored(ConfiguredModel(config, name))
+    stored = ModelStore(Model(config, name))
     stored.selections["chains"].keep(config, "chains")
     problems = stored.problems(TRACES)
     rng = np.random.default_rng(0)

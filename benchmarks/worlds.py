@@ -180,7 +180,9 @@ class PlantedRun(helpers.run.Run):
     def fits(
         self, states: np.ndarray, target: Target, source: Any, **options: Any
     ) -> pd.DataFrame:
-        return stored_fits(self.config, states, target, None, **options).table()
+        return stored_fits(
+            self.config.store, self.probe, states, target, None, **options
+        ).table()
 
 
 def _embedded_once(target: Target, dim: int, curvature: float) -> np.ndarray:
@@ -238,7 +240,7 @@ def judged(
             source = config.notebooks[notebook].source or notebook
             _run_evidence_cells(config.project, source, parameters)
 
-    found = Results([config.results]).verdicts(claims).query("scope == 'plan'")
+    found = Results([config.layout.results]).verdicts(claims).query("scope == 'plan'")
     return found[["claim", "verdict", "reason", "numbers"]].assign(
         world=world,
         repeat=repeat,

@@ -2,9 +2,18 @@
 
 from collections.abc import Iterable
 
+from helpers.redaction import redacted
+
 
 class StudyError(ValueError):
     """A fault in the input or the set-up, shown as one line with no traceback."""
+
+    def __init__(self, message: object) -> None:
+        super().__init__(redacted(str(message)))
+
+
+class WouldWaste(StudyError):
+    """A request that would pay again for stored work, so that no part of it runs."""
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> StudyError:
@@ -14,4 +23,4 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> StudyError:
 
 def one_line(error: BaseException) -> str:
     """Another library's message, fit for the end of one of ours."""
-    return " ".join(str(error).split())[:400] or type(error).__name__
+    return " ".join(redacted(str(error)).split())[:400] or type(error).__name__

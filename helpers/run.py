@@ -8,11 +8,12 @@ import pandas as pd
 
 from helpers.config import choices, load_config
 from helpers.errors import StudyError
+from helpers.jobs.awaited import mark_read
+from helpers.jobs.entries import ModelStore
 from helpers.jobs.fits import stored_fits
-from helpers.jobs.making import Maker
-from helpers.jobs.needs import needs
-from helpers.jobs.stored import Stored
-from helpers.models.configured import ConfiguredModel
+from helpers.jobs.needs import is_planned, needs
+from helpers.jobs.runner import PassRunner
+from helpers.models.model import Model
 from helpers.passes.base import Job
 from helpers.probes.targets import Target
 from helpers.project import find_project
@@ -51,10 +52,11 @@ class Run:
                 print(notice)
         self.study = self.config.study
         self.probe = self.config.probe
-        self.model = ConfiguredModel(self.config, model)
+        self.model = Model(self.config, model)
         self.record = Record(notebook, self.model)
-        self._stored = Stored(self.model)
-        self._maker = Maker(self._stored)
+        self._stored = ModelStore(self.model)
+        self._jobs_read: set[Job] = set()
+        self._runner = PassRunner(self._stored)
         self._declared = needs(self.config, notebook, model) if declared else None
 
     @property
@@ -70,8 +72,12 @@ class Run:
         """Return the problems of a task that this study uses."""
         selection = self._stored.selections[task]
         if task not in self.record.tasks:
-            self.record.add_task(task, selection.keep(self.config, task).entry)
+            self.record.add_task(task, self._stored.selections.keep(task).entry)
         return selection
+
+    def has(self, job: Job) -> bool:
+        """Whether `study.traces` and `study.passes` leave a job in this study."""
+        return is_planned(self.study, job)
 
     def problems(self, job: Job) -> list[Problem]:
         """List the problems that a job reads."""
@@ -79,6 +85,8 @@ class Run:
 
     def stored(self, job: Job) -> Entry:
         """Return a job's entry in the store, and make it now if it is missing."""
+        if job.model_pass.limit(self.study, job.task) == 0:
+            raise StudyError(f"study.traces leaves no problem for the {job}.")
         undeclared = self._declared is not None and job not in self._declared
         if undeclared and self.config.rehearse:
             raise StudyError(
@@ -89,10 +97,11 @@ class Run:
         if job.traces:
             self.stored(job.traces)
         try:
-            entry = self._maker.ensure(job)
+            entry = self._runner.ensure(job)
         finally:
-            self._maker.stop_server()
+            self._runner.runtime.stop_server()
         self.record.add_input(entry, problems)
+        self._jobs_read.add(job)
         return entry
 
     def fits(
@@ -107,7 +116,9 @@ class Run:
             **options: A workshop `recipe`; or else `geometries`, `dims` or
                 `curvatures` for matched probes, if not the headline ones.
         """
-        entry = stored_fits(self.config, states, target, source, **options)
+        entry = stored_fits(
+            self.config.store, self.probe, states, target, source, **options
+        )
         self.record.add_input(entry, source)
         return entry.table()
 
@@ -123,6 +134,8 @@ class Run:
             evidence: Every measure that this notebook's rules name.
         """
         self.record.write(evidence or {})
+        for job in self._jobs_read:
+            mark_read(self.model, job)
         table = self.results().verdicts(self.record.claims)
         table = table[table.scope.isin(["plan", self.model.name])]
         shown = ["verdict", "reason", "numbers", "lacking", "unable"]
@@ -130,4 +143,4 @@ class Run:
 
     def results(self) -> Results:
         """Open the tables of every model of the study that has finished so far."""
-        return Results([self.config.results], self.config.rehearse)
+        return Results([self.config.layout.results], self.config.rehearse)

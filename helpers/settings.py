@@ -16,13 +16,14 @@ from pydantic import (
 )
 
 from helpers.files import digest
-from helpers.models.architectures import ARCHITECTURES
+from helpers.layout import Layout
+from helpers.stages import STAGES, Stage
 
 Precision = Literal["float32", "bf16", "fp16", "int8", "nf4"]
 Training = Literal["base", "instruct", "distilled", "rl", "finetuned", "unknown"]
 TexName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.=-]*$")]
+SWITCH_WORDS = ("true", "false", "yes", "no", "on", "off", "0", "1")
 WORKSHOP_LAYERS = (8, 12, 16, 19, 21, 23, 25, 27)  # of 28
-MAIN = "main"  # as a variant, the study's own results
 
 
 class Settings(BaseModel):
@@ -44,20 +45,6 @@ class Shape(Settings):
     vocab: PositiveInt
     experts: NonNegativeInt = 0  # in a mixture, where `mlp` is the width of one
 
-    @model_validator(mode="after")
-    def _architecture_is_known(self) -> Self:
-        if self.architecture not in ARCHITECTURES:
-            raise ValueError(f"unknown architecture {self.architecture!r}")
-        return self
-
-    @property
-    def block_parameters(self) -> int:
-        """Weights in all blocks together, which is what quantisation shrinks."""
-        attention = 2 * self.head_size * (self.heads + self.kv_heads)
-        matrices = ARCHITECTURES[self.architecture].mlp_matrices
-        mlp = matrices * self.mlp * max(1, self.experts)
-        return self.blocks * self.hidden * (attention + mlp)
-
     @property
     def cache_values(self) -> int:
         """Numbers in the key-value cache for each token."""
@@ -78,13 +65,22 @@ class Sampling(Settings):
 class Server(Settings):
     """An OpenAI-compatible completions server that writes the traces."""
 
-    url: str
+    url: str = Field(repr=False)
     precision: str
     name: str | None = None
     requests: PositiveInt = 64
     retries: NonNegativeInt = 4
-    timeout: PositiveFloat = 3600
-    launch: str | None = None  # set by `serve=`, whose server gets its url as it starts
+    logprobs: bool = True  # llama.cpp gives token ids only with these
+    timeout: PositiveFloat = 3600  # seconds in which no request gets a token
+    # `serve=` sets these two, and its server gets its url as it starts.
+    launch: str | None = None
+    arguments: str = ""  # those that can change the tokens
+
+    @property
+    def label(self) -> str:
+        """The engine, as the traces' key, the manifests and the paper give it."""
+        name = self.launch or f"server {self.name or ''}".strip()
+        return f"{name} {self.arguments}".strip()
 
 
 class Serve(Settings):
@@ -98,6 +94,10 @@ class Serve(Settings):
         environment: Variables to set for it.
         requests: How many requests it is sent at once.
         start_minutes: How long it may take to download and load a model.
+        logprobs: Whether it gives token ids only beside log probabilities.
+        driver: The oldest NVIDIA driver that it runs on, if it needs a GPU.
+        compiler: Whether it needs a C compiler.
+        shared_memory_mb: What it needs of /dev/shm when it uses several cards.
     """
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
@@ -109,6 +109,10 @@ class Serve(Settings):
     environment: dict[str, str] = {}
     requests: PositiveInt = 64
     start_minutes: PositiveFloat = 60
+    logprobs: bool = True
+    driver: PositiveInt | None = None
+    compiler: bool = False
+    shared_memory_mb: NonNegativeInt = 0
 
 
 class Finetune(Settings):
@@ -134,7 +138,7 @@ class Finetune(Settings):
     optimiser: Literal["AdamW", "Adafactor"] = "AdamW"
 
 
-class Model(Settings):
+class ModelSettings(Settings):
     """One file of `params/model/`."""
 
     id: str
@@ -161,14 +165,6 @@ class Model(Settings):
         """The hub id, or only the name of a folder."""
         return Path(self.id).name if Path(self.id).is_absolute() else self.id
 
-    @property
-    def engine(self) -> tuple[str, str]:
-        """What writes the traces, and at what precision."""
-        if self.server is None:
-            return "transformers", self.precision
-        name = self.server.launch or f"server {self.server.name or ''}".strip()
-        return name, self.server.precision
-
     def layer_set(self, blocks: int) -> list[int]:
         """The blocks to read. By default the workshop's, scaled, and the last three."""
         scaled = [round(k * (blocks - 1) / 27) for k in (2, *WORKSHOP_LAYERS)]
@@ -184,6 +180,12 @@ class Model(Settings):
     def _is_consistent(self) -> Self:
         if self.shape:
             self.layer_set(self.shape.blocks)
+        for name, value in self.template.items():
+            if isinstance(value, str) and value.lower() in SWITCH_WORDS:
+                raise ValueError(
+                    f"template.{name} is the text {value!r}, which a template takes "
+                    "for true. Write true or false with no quotes"
+                )
         if self.rope_base and self.server:
             raise ValueError("a server would not use `rope_base`")
         if self.finetune and (self.server or self.rope_base):
@@ -214,6 +216,8 @@ class Task(Settings):
 
     reader: str
     path: Path | None = None
+    # The names under which the store knows that file when it is not at hand.
+    path_names: list[str] = Field(default=[], exclude=True)
     sources: list[Source] = []
     hub: str | None = None  # a dataset on the Hugging Face hub, in place of files
     subset: str | None = None
@@ -290,6 +294,9 @@ class Study(Settings):
     tree_task: str | None = None  # the graphs on which every geometry is tried
     tasks: list[str] = []
     problems: PositiveInt
+    # The most problems of a task that get traces: one number for all tasks, or one for
+    # each task that gets any. By default every problem gets one.
+    traces: NonNegativeInt | dict[str, NonNegativeInt] | None = None
     task_problems: PositiveInt
     mechanism_problems: PositiveInt
     max_new_tokens: PositiveInt
@@ -305,6 +312,18 @@ class Study(Settings):
     def main_tasks(self) -> list[str]:
         """The tasks that get `problems` problems and the whole layer set."""
         return list(dict.fromkeys([self.task, self.matched_task, *self.replications]))
+
+    def problem_count(self, task: str) -> int:
+        """The size of a task's sample for the depth probe."""
+        return self.problems if task in self.main_tasks else self.task_problems
+
+    def trace_count(self, task: str) -> int:
+        """How many problems of that sample get traces."""
+        most = self.traces
+        if isinstance(most, dict):
+            most = most.get(task, 0)
+        count = self.problem_count(task)
+        return count if most is None else min(most, count)
 
     def tasks_named(self, role: str) -> list[str]:
         """List the tasks that a notebook means by a role, or by a task's own name."""
@@ -380,6 +399,12 @@ class Claim(Settings):
     checks: list[Check]
 
     @property
+    def models(self) -> list[str]:
+        """Every model that it names, those that are only subtracted included."""
+        named = [m for check in self.checks for m in check.models + check.subtracted]
+        return list(dict.fromkeys(named))
+
+    @property
     def digest(self) -> str:
         """A hash of the checks. A result is judged only by rules that it ran under."""
         checks = [
@@ -396,6 +421,8 @@ class Machine(Settings):
     workers: PositiveInt | None
     batch_tokens: PositiveInt
     batch_traces: PositiveInt
+    memory_gb: PositiveFloat | None = None  # for the weights; by default what is free
+    drop_weights: bool = False
     slurm: dict[str, Any]
 
 
@@ -451,6 +478,7 @@ class Config(Settings):
     rehearse: bool
     variant: Annotated[str, Field(pattern=r"^\w[\w.-]{0,79}$")] | None
     serve: Serve | None = None
+    regenerate: bool = False
     stage: Literal["all", "traces", "gpu", "notebooks"]
     rate: NonNegativeFloat
     budget: NonNegativeFloat | None
@@ -462,7 +490,7 @@ class Config(Settings):
     markers: Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1)]
     study: Study
     probe: Probe
-    models: dict[str, Model]
+    models: dict[str, ModelSettings]
     tasks: dict[str, Task]
     notebooks: dict[str, Notebook]
     verdicts: dict[str, Claim]
@@ -470,37 +498,23 @@ class Config(Settings):
     costs: Costs
 
     @property
-    def shown(self) -> list[Path]:
-        """The results that the paper shows: those asked for, or else the published."""
-        names = self.asked_studies or self.published
-        return [self.root / "results" / self._with_variant(name) for name in names]
-
-    def _with_variant(self, study: str) -> str:
-        return study if self.variant in (None, MAIN) else f"{study}--{self.variant}"
-
-    @property
-    def name(self) -> str:
-        """The name of the study, and of its variant if this is one."""
-        return self._with_variant(self.study.name)
-
-    @property
-    def runs(self) -> Path:
-        """Logs and notes that belong to this machine, and are never released."""
-        return self.root / "runs"
+    def layout(self) -> Layout:
+        return Layout(self.project, self.root, self.study.name, self.variant)
 
     @property
     def store(self) -> Path:
-        return self.root / "store"
+        return self.layout.store
 
     @property
-    def results(self) -> Path:
-        return self.root / "results" / self.name
+    def part(self) -> Stage:
+        """The part of a run that `stage` asks for."""
+        return STAGES[self.stage]
 
     @property
-    def figures(self) -> Path:
-        """The project's `figures/`, unless the results are kept elsewhere."""
-        home = self.project if self.root == self.project / "data" else self.root
-        return home / "figures" / self.name
+    def shown(self) -> list[Layout]:
+        """The studies that the paper shows: those asked for, or else the published."""
+        names = self.asked_studies or self.published
+        return [self.layout.of_study(name) for name in names]
 
     @property
     def pairings(self) -> list[tuple[str, str]]:

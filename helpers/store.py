@@ -1,7 +1,9 @@
 """Shards of tables and arrays, in folders named by all that determines them."""
 
+import shutil
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -61,21 +63,35 @@ class Entry:
         return f"{self.folder.parent.name}/{self.folder.name}"
 
     @property
+    def store(self) -> Path:
+        return self.folder.parent.parent
+
+    @property
     def digest(self) -> str:
         """A hash of the content of every shard."""
         return digest([receipt["files"] for receipt in self.receipts()])
 
-    def _receipt(self, index: int) -> Path:
+    def receipt_path(self, index: int) -> Path:
         return self.folder / f"{index:05}.json"
+
+    def receipt_paths(self) -> list[Path]:
+        """The receipt of each finished shard."""
+        return sorted(self.folder.glob("[0-9]*.json"))
+
+    def remove(self) -> None:
+        """Delete the folder. Receipts go first, so that no part counts as whole."""
+        for path in self.receipt_paths():
+            path.unlink()
+        shutil.rmtree(self.folder)
 
     def missing(self) -> list[int]:
         """The shards still to make."""
         shards = range(self.spec["shards"])
-        return [index for index in shards if not self._receipt(index).exists()]
+        return [index for index in shards if not self.receipt_path(index).exists()]
 
     def receipts(self) -> list[dict[str, Any]]:
         """Checksums, seconds and notes of the finished shards."""
-        return [read_record(path) for path in sorted(self.folder.glob("[0-9]*.json"))]
+        return [read_record(path) for path in self.receipt_paths()]
 
     def damage(self) -> Iterator[tuple[Path, Path]]:
         """Each file that is altered or lost, after the record that vouches for it."""
@@ -109,7 +125,7 @@ class Entry:
         self.write_spec()
         for index in self.missing():
             with FileLock(self.folder / f".{index:05}.lock"):
-                if not self._receipt(index).exists():
+                if not self.receipt_path(index).exists():
                     start = time.perf_counter()
                     shard = make(index)
                     self._write(index, shard, time.perf_counter() - start)
@@ -127,7 +143,7 @@ class Entry:
             parts[f"{index:05}.safetensors"] = safetensors.numpy.save(arrays)
         files = {k: write_atomically(self.folder / k, v) for k, v in parts.items()}
         receipt = {"files": files, "seconds": round(seconds, 3)} | shard.notes
-        write_record(self._receipt(index), receipt)
+        write_record(self.receipt_path(index), receipt)
 
     def table(self, name: str = "rows", shard: int | None = None) -> pd.DataFrame:
         """One table, from one shard or from all in order."""
@@ -151,3 +167,15 @@ class Entry:
 def entries(store: Path, kind: str = "*") -> list[Entry]:
     """Every stored entry of a kind."""
     return [Entry.open(p.parent) for p in sorted(store.glob(f"{kind}/*/spec.json"))]
+
+
+def readable_entries(store: Path, kind: str) -> Iterator[Entry]:
+    """The entries of a kind whose spec is sound. A run that needs another mends it."""
+    for path in sorted(store.glob(f"{kind}/*/spec.json")):
+        with suppress(Damaged):
+            yield Entry.open(path.parent)
+
+
+def pin_path(store: Path, kind: str, key: object) -> Path:
+    """The place of a small record, such as the revision behind a model's id."""
+    return store / "pins" / f"{kind}-{digest(key)[:20]}.json"

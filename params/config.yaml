@@ -8,11 +8,12 @@ root: ${oc.env:STUDY_ROOT,data}  # holds store/ and results/
 datasets: ${oc.env:STUDY_DATASETS,${root}/datasets}
 rehearse: false
 stage: all  # or traces, gpu, notebooks
+regenerate: false  # pay for traces even though another engine has written them
 variant: null  # a name under which to keep results apart, or main for the study's own
 
 # The studies that the paper shows. A later one replaces an earlier one's results for
 # the same model and notebook.
-published: [small, workshop, minimum, full]
+published: [small, reasoner, gap, workshop, minimum, full]
 beside: [pair, rotary]  # shown in sections of their own, and not among the other models
 lead_model: r1_qwen_7b  # for figures of one model; the largest, until this has run
 
@@ -32,6 +33,8 @@ machine:
   workers: null  # at once; by default one for each GPU, or one without
   batch_tokens: 2048  # in one forward pass
   batch_traces: 64  # generated at once
+  memory_gb: null  # of the weights to hold in memory; by default what is free
+  drop_weights: false  # delete a model's download once its states are stored
   slurm: {timeout_min: 720, cpus_per_task: 8}  # passed to submitit
 
 # For `study plan`.

@@ -4,19 +4,24 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
 
+import pandas as pd
 import pytest
 from hypothesis import settings
 
 from helpers.config import load_config
-from helpers.jobs.making import Maker
-from helpers.jobs.stored import Stored
+from helpers.jobs.entries import ModelStore
+from helpers.jobs.runner import PassRunner
+from helpers.models import server as remote
 from helpers.models.architectures import ARCHITECTURES
-from helpers.models.configured import ConfiguredModel
-from helpers.models.loading import Subject
+from helpers.models.loading import LoadedModel
+from helpers.models.model import Model
 from helpers.models.tiny import make_checkpoint
+from helpers.passes.base import Job
 from helpers.project import init
+from helpers.run import Run
 from helpers.settings import Shape
 
+TRACES = Job("traces", "chains")
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # Windows shorter than the texts, and caps low enough to change the result.
 PECULIAR = {
@@ -65,12 +70,12 @@ def checkpoint(tmp_path_factory):
 @pytest.fixture(params=ARCHITECTURES)
 def each(request, checkpoint):
     """A tiny model of each architecture."""
-    return Subject(checkpoint(request.param))
+    return LoadedModel(checkpoint(request.param))
 
 
 @pytest.fixture
 def subject(checkpoint):
-    return Subject(checkpoint())
+    return LoadedModel(checkpoint())
 
 
 @pytest.fixture(scope="session")
@@ -117,12 +122,15 @@ def project(checkpoint, tmp_path, monkeypatch):
 def maker(*overrides):
     """Makes the jobs of the model `tiny`, on five problems."""
     config = load_config(["study=tiny", "study.problems=5", *overrides])
-    return Maker(Stored(ConfiguredModel(config, "tiny")))
+    return PassRunner(ModelStore(Model(config, "tiny")))
 
 
 @pytest.fixture
 def loopback():
-    """Serves a function from (path, JSON body) to (status, bytes, *headers)."""
+    """Serves a function from (path, JSON body) to (status, bytes, *headers).
+
+    In place of bytes it may give an iterator over them, which is streamed.
+    """
     servers = []
 
     def start(answer):
@@ -133,9 +141,12 @@ def loopback():
                 self.send_response(status)
                 for header in headers:
                     self.send_header(*header)
-                self.send_header("Content-Length", str(len(data)))
+                if isinstance(data, bytes):
+                    self.send_header("Content-Length", str(len(data)))
+                    data = [data]
                 self.end_headers()
-                self.wfile.write(data)
+                for part in data:
+                    self.wfile.write(part)
 
             def do_HEAD(self):
                 self.do_POST()
@@ -151,3 +162,65 @@ def loopback():
     for server in servers:
         server.shutdown()
         server.server_close()
+
+
+class Counting:
+    """Writes `length` tokens that depend on the text so far, and then ends."""
+
+    def __init__(self, loopback):
+        self.bodies = []
+        self.length = 3
+        self.fault = lambda body: None
+        url = loopback(self.answer)
+        self.overrides = [
+            f"model.server={{url:'{url}/v1',precision:bf16,requests:1,retries:0}}",
+            "study.problems=30",
+        ]
+
+    def answer(self, _, body):
+        self.bodies.append(body)
+        if fault := self.fault(body):
+            return fault
+        start = len(body["prompt"])
+        count = min(self.length, body["max_tokens"])
+        ids = [2 + (start + k) % 500 for k in range(count)]
+        reason = "length" if count == body["max_tokens"] else "stop"
+        reply = {
+            "choices": [{"finish_reason": reason, "token_ids": ids}],
+            "usage": {"prompt_tokens": start, "completion_tokens": count},
+        }
+        return 200, json.dumps(reply).encode()
+
+    def maker(self, *overrides):
+        return maker(*self.overrides, *overrides)
+
+    def requests(self, *overrides):
+        """Make the traces, and count the requests that this took."""
+        self.bodies = []
+        self.table = self.maker(*overrides).ensure(TRACES).table()
+        return len(self.bodies)
+
+
+@pytest.fixture
+def server(project, loopback, monkeypatch):
+    monkeypatch.setattr(remote, "FIRST_WAIT", 0)
+    return Counting(loopback)
+
+
+def finish(*overrides, task="chains", model="tiny"):
+    """Run a notebook that counts its traces."""
+    run = Run("count", "tiny", model, ["study.problems=5", *overrides])
+    rows = run.stored(Job("replay", task)).table()
+    run.keep("count", pd.DataFrame({"traces": [len(rows)]}))
+    run.finish()
+    return run.config
+
+
+@pytest.fixture
+def counting_notebook(project):
+    (project / "params/notebook/count.yaml").write_text("reads: [{pass: replay}]")
+    path = project / "params/study/tiny.yaml"
+    path.write_text(path.read_text().replace("1_scale", "count"))
+    for study in project.glob("params/study/*.yaml"):
+        if study.stem not in ("tiny", "demo"):
+            study.unlink()

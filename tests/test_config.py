@@ -6,6 +6,7 @@ from transformers import AutoModelForCausalLM
 
 from helpers import StudyError
 from helpers.config import choices, load_config
+from helpers.models.architectures import block_parameters
 from helpers.models.checkpoints import _shape
 from helpers.models.tiny import configuration
 from helpers.project import TEMPLATE
@@ -72,7 +73,7 @@ def test_overrides_choose_and_change(project):
     assert len([n for n, m in config.pairings if m == "gpt2"]) == 3
     assert {model.precision for model in config.models.values()} == {"bf16"}
     assert config.tasks[config.study.task].path == config.root == project / odd
-    assert config.figures.is_relative_to(config.root)
+    assert config.layout.figures.is_relative_to(config.root)
 
 
 def test_a_rehearsal_keeps_pairings_and_depths_under_its_own_root(full):
@@ -110,7 +111,7 @@ def test_the_32b_shape_gives_the_published_parameter_count(full):
     with torch.device("meta"):
         count = AutoModelForCausalLM.from_config(configuration(shape)).num_parameters()
     assert count == 32_763_876_352
-    assert shape.block_parameters + 2 * shape.vocab * shape.hidden == pytest.approx(
+    assert block_parameters(shape) + 2 * shape.vocab * shape.hidden == pytest.approx(
         count, rel=1e-4
     )
 

@@ -16,10 +16,10 @@ from helpers import StudyError, grade
 from helpers.analysis.verdicts import verdicts
 from helpers.config import load_config
 from helpers.files import read_record
-from helpers.jobs.progress import Progress
 from helpers.models import finetuning
-from helpers.models.lessons import reply_ids, written_proof
+from helpers.models.supervision import reply_ids, written_proof
 from helpers.passes.base import Job
+from helpers.progress import Progress
 from helpers.results.verify import verify
 from helpers.run import Run
 from helpers.settings import Task
@@ -35,8 +35,8 @@ def tuned(*overrides):
 
 
 def weights_of(made):
-    made.train()
-    return load_file(made.stored.weights.folder / "model.safetensors")
+    made.runtime.train()
+    return load_file(made.model.finetuned.folder / "model.safetensors")
 
 
 @given(st.sampled_from(["plain", "matched"]), st.integers(0, 99), st.integers(0, 19))
@@ -103,7 +103,7 @@ def test_training_that_was_interrupted_ends_with_the_same_weights(
 
     broken.progress = Progress(crash)
     with pytest.raises(KeyboardInterrupt):
-        broken.train()
+        broken.runtime.train()
     batches = []
     collate = finetuning._batch
     monkeypatch.setattr(finetuning, "_batch", lambda x: batches.append(x) or collate(x))
@@ -128,7 +128,9 @@ def test_training_is_priced_once_and_recorded_and_not_needed_at_home(project):
     run.stored(TRACES)
     run.finish()
     assert Plan(config).overheads["fine-tuning"] == 0
-    trained = read_record(config.results / "count/tiny/manifest.json")["finetuning"]
+    trained = read_record(config.layout.results / "count/tiny/manifest.json")[
+        "finetuning"
+    ]
     assert trained["spec"]["reply"] == "answer" and len(trained["losses"]) == 6
     suffixes = {path.suffix for path in config.store.glob("weights/*/model/*")}
     assert suffixes == {".json", ".safetensors", ".jinja"} and verify(config)[1]
@@ -147,7 +149,7 @@ def test_weights_that_come_out_differently_are_never_mixed_with_old_traces(
     shutil.rmtree(project / "data/store/weights")
     monkeypatch.setattr(finetuning, "WARM_UP", 0.5)
     with pytest.raises(StudyError, match="gave other weights"):
-        maker(*tuned()).train()
+        maker(*tuned()).runtime.train()
 
 
 PAIR = load_config(["study=pair"]).verdicts

@@ -12,7 +12,7 @@ from transformers.generation import logits_process as reference
 from helpers.models import decoding, slots
 from helpers.models.generation import complete, generate, request_for, trace_of
 from helpers.models.hooks import blocks
-from helpers.models.loading import Subject
+from helpers.models.loading import LoadedModel
 from helpers.models.sampling import Request, choose, penalise
 from helpers.models.text import (
     after_thinking,
@@ -122,8 +122,8 @@ def test_a_checkpoints_own_decoding_defaults_are_ignored(checkpoint, tmp_path):
     contrary = {"temperature": 9.0, "top_k": 1, "repetition_penalty": 3.0}
     GenerationConfig(do_sample=True, eos_token_id=0, **contrary).save_pretrained(folder)
     for sampling in Sampling(max_new_tokens=5), SAMPLED:
-        assert tokens(Subject(str(folder)), sampling) == tokens(
-            Subject(checkpoint()), sampling
+        assert tokens(LoadedModel(str(folder)), sampling) == tokens(
+            LoadedModel(checkpoint()), sampling
         )
 
 
@@ -135,7 +135,7 @@ def test_the_context_bounds_a_trace(subject):
 
 def test_a_base_model_without_a_template_writes_traces(checkpoint):
     [problem] = chains.generate(Task(reader="chains"), 1)
-    subject = Subject(checkpoint("gpt2"))
+    subject = LoadedModel(checkpoint("gpt2"))
     ids = question_ids(subject.tokenizer, problem.prompt, "Go.", {})
     trace = trace_of(subject, generate(subject, {"a": ids}, SAMPLED)[0], "CPU")
     assert subject.tokenizer.decode(trace.prompt_ids).startswith(problem.prompt)
@@ -197,7 +197,7 @@ def test_a_trace_that_goes_on_is_the_one_that_was_never_cut(subject):
 
 
 def test_real_smollm2_answers_a_plain_question():
-    subject = Subject(SMOL, fluent=True)
+    subject = LoadedModel(SMOL, fluent=True)
     ids = chat_ids(subject.tokenizer, "What is the capital of France?", {})
     [request] = generate(subject, {"q": ids}, Sampling(max_new_tokens=8))
     assert "Paris" in subject.tokenizer.decode(request.tokens)
@@ -238,7 +238,7 @@ def test_a_special_tokens_name_in_a_problem_stays_text(subject):
 def test_think_spans_under_the_real_templates(
     checkpoint, samples, template, options, reply, status, answer
 ):
-    tokenizer = Subject(checkpoint("llama")).tokenizer
+    tokenizer = LoadedModel(checkpoint("llama")).tokenizer
     tokenizer.add_bos_token = True
     tokenizer.chat_template = (samples / "model-files" / template).read_text()
     ids = chat_ids(tokenizer, "Is Rex shy?", options)
@@ -263,3 +263,29 @@ def test_markers_are_whole_words(subject, text, marked):
     ids = np.array(subject.tokenizer.encode(text))
     mask = marker_mask(subject.tokenizer, ids, ["so", "wait", "hmm"])
     assert subject.tokenizer.decode(ids[mask]).replace(" ", "") == marked
+
+
+def test_a_shared_start_is_read_once_and_changes_no_token(each):
+    start = list(range(5, 55))
+    prompts = {str(k): [*start, *range(100 + k, 102 + 2 * k)] for k in range(5)}
+    prompts["only the start"] = start
+    each.batch_traces = 3
+    sampling = Sampling(max_new_tokens=6)
+    alone = [generate(each, {name: ids}, sampling)[0] for name, ids in prompts.items()]
+    read = []
+    each.network.get_input_embeddings().register_forward_hook(
+        lambda _, ids, __: read.append(ids[0].numel())
+    )
+    assert generate(each, prompts, sampling) == alone
+    assert sum(read) < 3 * len(start)
+
+
+@pytest.mark.parametrize("rows", [1, 4, 48, 49])
+def test_each_kind_of_cpu_product_is_the_plain_one(rows, monkeypatch):
+    monkeypatch.setattr(arithmetic, "HAS_AVX512", True)
+    layer = torch.nn.Linear(256, 300)
+    x = torch.randn(1, rows, 256, generator=torch.Generator().manual_seed(0))
+    expected = layer(x)
+    arithmetic.use_onednn(layer)
+    with torch.no_grad():
+        torch.testing.assert_close(layer(x), expected)

@@ -6,13 +6,19 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from conftest import TRACES, maker
 from tokenizers.processors import TemplateProcessing
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import (
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    Gemma3Config,
+    Gemma3ForConditionalGeneration,
+)
 
 import helpers
 from helpers import StudyError
 from helpers.models import checks, loading
-from helpers.models.loading import Subject
+from helpers.models.loading import LoadedModel
 from helpers.models.text import chat_ids, cued_ids
 from helpers.settings import Model, Task
 from helpers.tasks import chains
@@ -33,14 +39,13 @@ def test_loading_asks_the_hub_for_nothing_when_cuda_is_reported(folder, monkeypa
     def fetched(*_, **__):
         raise ConnectionError("a kernel was asked for")
 
-    options = loading._options("float32")
-    monkeypatch.setattr(loading, "_options", lambda _: options)
+    monkeypatch.setattr(loading, "placement", lambda *_: {"device_map": "cpu"})
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda **_: (9, 0))
     monkeypatch.setattr("kernels._internals.layer.layer.get_kernel", fetched)
     device = property(lambda _: torch.device("cuda"))
     monkeypatch.setattr("transformers.PreTrainedModel.device", device)
-    assert Subject(str(folder)).network.use_kernels is False
+    assert LoadedModel(str(folder)).network.use_kernels is False
     with pytest.raises(ConnectionError, match="a kernel was asked for"):
         AutoModelForCausalLM.from_pretrained(folder)
 
@@ -58,7 +63,7 @@ def test_a_start_token_that_the_config_asks_for_comes_once(
         tokenizer.save_pretrained(folder)
     path = folder / "tokenizer_config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"add_bos_token": True}))
-    subject = Subject(str(folder))
+    subject = LoadedModel(str(folder))
     [problem] = chains.generate(Task(reader="chains"), 1)
     for ids in (
         cued_ids(subject.tokenizer, problem.prompt),
@@ -74,7 +79,7 @@ def test_no_start_token_is_added_unasked(subject):
 
 
 def test_a_checkpoint_saved_in_nf4_runs_only_as_nf4(folder, tmp_path):
-    subject = Subject(str(folder), precision="nf4")
+    subject = LoadedModel(str(folder), precision="nf4")
     subject.network.save_pretrained(saved := tmp_path / "nf4")
     subject.tokenizer.save_pretrained(saved)
     for precision in "float32", "bf16", "int8":
@@ -91,9 +96,11 @@ def test_a_checkpoint_saved_in_nf4_runs_only_as_nf4(folder, tmp_path):
 def test_the_check_reads_the_precision_from_the_weights(each, precision):
     if each.config.model_type == "qwen3_moe" and precision in ("int8", "nf4"):
         with pytest.raises(StudyError, match=f"loaded at float32 and {precision}"):
-            _ = Subject(each.source, precision=precision).network  # experts stay whole
+            _ = LoadedModel(
+                each.source, precision=precision
+            ).network  # experts stay whole
         return
-    network = Subject(each.source, precision=precision).network
+    network = LoadedModel(each.source, precision=precision).network
     assert checks.precisions_in_use(network) == {precision}
     other = "bf16" if precision == "float32" else "float32"
     with pytest.raises(StudyError, match=f"loaded at {precision}"):
@@ -122,3 +129,68 @@ def test_a_template_that_writes_the_date_always_writes_the_same_one(subject):
 
 def test_a_model_given_by_its_id_alone_has_unknown_training():
     assert Model(id="some/model").training == "unknown"
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def test_an_end_token_that_the_tokenizer_appends_is_never_read(folder):
+    plain = helpers.hidden_states(folder, ["Rex is shy."])
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.post_processor = TemplateProcessing(
+        "$A <|endoftext|>", special_tokens=[("<|endoftext|>", 0)]
+    )
+    tokenizer.save(str(folder / "tokenizer.json"))
+    appending = LoadedModel(str(folder)).tokenizer
+    assert appending.encode("Rex")[-1] == 0 and 0 not in cued_ids(appending, "Rex")
+    assert (helpers.hidden_states(folder, ["Rex is shy."]) == plain).all()
+
+
+def test_a_token_with_no_embedding_is_named(folder):
+    tokenizer = LoadedModel(str(folder)).tokenizer
+    tokenizer.add_tokens([f"<extra{k}>" for k in range(1024)])
+    tokenizer.save_pretrained(folder)
+    assert helpers.hidden_states(folder, ["Rex is shy."]).shape == (4, 1, 64)
+    with pytest.raises(StudyError, match=r"<extra1023>.*no embedding"):
+        helpers.hidden_states(folder, ["Rex <extra1023>"])
+
+
+def test_yarn_lengthens_the_context(folder):
+    yarn = {"rope_type": "yarn", "factor": 4.0, "rope_theta": 1e4}
+    edit_json(folder / "config.json", max_position_embeddings=8, rope_parameters=yarn)
+    assert helpers.hidden_states(folder, ["Rex is shy. " * 4]).shape == (4, 1, 64)
+    with pytest.raises(StudyError, match="reads 1 to 32"):
+        helpers.hidden_states(folder, ["Rex is shy. " * 20])
+
+
+@pytest.mark.parametrize(
+    ("template", "cause"),
+    [
+        ("{thinking:false}", "does not read `thinking`.*It reads enable_thinking"),
+        ("{think:false}", "does not read `think`"),
+        ("{enable_thinking:'false'}", "with no quotes"),
+    ],
+)
+def test_a_switch_that_would_change_nothing_is_an_error(project, template, cause):
+    maker("model.template={enable_thinking:false}").ensure(TRACES)
+    with pytest.raises(StudyError, match=cause):
+        maker(f"model.template={template}").ensure(TRACES)
+
+
+@pytest.mark.parametrize("memory_gb", [None, 0.0004])
+def test_the_text_blocks_of_a_multimodal_wrapper_are_read(
+    checkpoint, tmp_path, memory_gb
+):
+    text = LoadedModel(checkpoint("gemma3_text"))
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
+    vision = {**sizes, "num_attention_heads": 1, "image_size": 28, "patch_size": 14}
+    config = Gemma3Config(
+        text_config=text.config.to_dict(), vision_config=vision, mm_tokens_per_image=4
+    )
+    wrapper = Gemma3ForConditionalGeneration(config)
+    wrapper.model.language_model.load_state_dict(text.network.model.state_dict())
+    wrapper.save_pretrained(tmp_path)
+    text.tokenizer.save_pretrained(tmp_path)
+    found = helpers.hidden_states(tmp_path, ["Rex is shy."], memory_gb=memory_gb)
+    assert (found == helpers.hidden_states(text.source, ["Rex is shy."])).all()

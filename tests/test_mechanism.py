@@ -13,17 +13,28 @@ from helpers.analysis.link import STATISTICS, across_models
 from helpers.analysis.tokens import TokenStatistics
 from helpers.models.extraction import Text, read
 from helpers.models.hooks import Site, blocks, module
-from helpers.models.loading import Subject
+from helpers.models.loading import LoadedModel
 from helpers.passes import lens
 from helpers.passes.attribution import PARTS, attribution, head_weights, mean_ablated
 from helpers.passes.base import Job
 from helpers.passes.patching import patched, patching
+from helpers.passes.replay import trace_states
 from helpers.settings import Task
 from helpers.tasks import chains
 
 RNG = np.random.default_rng(0)
 IDS, DONOR = RNG.integers(2, 600, (2, 12)).tolist()
-TEXTS = [Text(str(k), RNG.integers(2, 600, 8 + k % 3).tolist()) for k in range(24)]
+
+
+def traces_of(subject, template=()):
+    """Made-up traces, each after a short problem inside some template tokens."""
+    rng = np.random.default_rng(0)
+    rows = [{"id": str(k), "problem": "Rex is shy."} for k in range(24)]
+    for k, row in enumerate(rows):
+        own = subject.tokenizer.encode(row["problem"])
+        row["prompt_ids"] = [*template, *own, *template]
+        row["trace_ids"] = rng.integers(2, 600, 8 + k % 3).tolist()
+    return pd.DataFrame(rows).assign(stop="end", correct=True)
 
 
 def states(subject, sites, ids=IDS):
@@ -79,14 +90,16 @@ def test_patching_identities(each):
     ]
     close(
         own := patched(each, IDS, IDS, sites),
-        states(each, [Site("residual")])[0][-1].expand(14, -1),
+        states(each, [Site("residual")])[0][-1].expand(15, -1),
     )
     mixed = patched(each, IDS, DONOR, sites)
     close(
         lens.logits(each.network, torch.from_numpy(mixed[-1:]))[0],
         logits(each, DONOR)[-1],
     )
-    assert (np.abs(mixed - own).max(1) > 1e-3).tolist() == [False] + [True] * 13
+    assert (np.abs(mixed - own).max(1) > 1e-3).tolist() == [False, True, False] + [
+        True
+    ] * 12
 
 
 def test_a_patch_equals_a_plain_hook(each):
@@ -101,11 +114,11 @@ def test_a_patch_equals_a_plain_hook(each):
 
 @pytest.mark.parametrize("name", ["llama", "qwen2", "qwen3", "gpt2", "mistral", "phi3"])
 def test_a_planted_compressing_mlp_is_named_and_ablating_it_undoes_it(checkpoint, name):
-    each = Subject(checkpoint(name))
+    each = LoadedModel(checkpoint(name))
     mlp = blocks(each.network)[2].mlp
     row = mlp.c_proj.weight.T[5] if hasattr(mlp, "c_proj") else mlp.down_proj.weight[5]
     row *= 600
-    shard = attribution(each, TEXTS, [1, 2, 3], "mean")
+    shard = attribution(each, traces_of(each), [1, 2, 3], "mean")
     top = shard.tables["ablated"].iloc[0]
     assert (top.ablation, top.layer, top.part) == ("top", 2, "mlp")
     ratios = helpers.layer_statistics(
@@ -125,7 +138,11 @@ def test_a_planted_compressing_mlp_is_named_and_ablating_it_undoes_it(checkpoint
 
 def test_a_planted_compressing_head_is_named(subject):
     blocks(subject.network)[2].self_attn.o_proj.weight[5, 16:32] *= 600
-    top = attribution(subject, TEXTS, [1, 2, 3], "mean").tables["ablated"].iloc[0]
+    top = (
+        attribution(subject, traces_of(subject), [1, 2, 3], "mean")
+        .tables["ablated"]
+        .iloc[0]
+    )
     assert (top.layer, top.part, top["head"]) == (2, "head", 1)
 
 
@@ -135,20 +152,20 @@ def test_ablation_holds_only_the_chosen_head(subject):
         pd.DataFrame([{"layer": 1, "part": "head", "head": 2}]),
     )
     [expected] = states(subject, [site])
-    expected[:, 32:48] = 7
+    expected[1:, 32:48] = 7
     with mean_ablated(subject.network, chosen, {site: torch.full((64,), 7.0)}):
         close(states(subject, [site])[0], expected)
 
 
 @pytest.mark.parametrize("precision", ["nf4", "int8"])
 def test_quantised_models_are_attributed_and_patched(checkpoint, precision):
-    subject = Subject(checkpoint(), precision=precision)
-    effects = attribution(subject, TEXTS, [3], "mean").tables["effects"]
+    subject = LoadedModel(checkpoint(), precision=precision)
+    effects = attribution(subject, traces_of(subject), [3], "mean").tables["effects"]
     sums = effects.query("measure == 'norm_mean'").groupby("part").effect.sum()
     assert sums["head"] == pytest.approx(sums["attention"], rel=0.05)
     problems = chains.generate(Task(reader="chains", form="matched"), 5)[1:]
     rows = (
-        patching(subject, problems, [3])
+        patching(subject, problems, [3], 5)
         .tables["rows"]
         .set_index("part")
         .logit_difference
@@ -253,3 +270,35 @@ def test_the_link_across_models_counts_models_and_not_layers():
     assert null.low < 0 < null.high and null.left_out_skill < 0.2
     assert linked(8, 0, repeats=4).low == pytest.approx(null.low)
     assert not linked(3, -2).enough
+
+
+def test_attribution_pools_the_tokens_that_replay_does(subject):
+    traces = traces_of(subject, template=[0, 1, 700])
+    replay = trace_states(subject, traces, [3], ["so"]).arrays
+    for pool in "mean", "last":
+        pooled = attribution(subject, traces, [3], pool).arrays["none"]
+        np.testing.assert_allclose(pooled, replay[f"{pool}/3"], atol=1e-6)
+
+
+def test_patching_in_half_precision_is_that_of_the_same_weights_in_float32(each):
+    problems = chains.generate(Task(reader="chains", form="matched"), 12)
+    problems = [problem for problem in problems if problem.depth > 1]
+    half = LoadedModel(each.source, precision="bf16")
+    for weight in each.network.parameters():
+        weight.copy_(weight.bfloat16())
+    found, exact = (patching(s, problems, [2], 1).tables["rows"] for s in (half, each))
+    close(
+        found.logit_difference.to_numpy(copy=True), torch.tensor(exact.logit_difference)
+    )
+    by_part = found.set_index("part").logit_difference
+    assert (
+        abs(by_part["repeat"] - by_part["clean"])
+        < 1e-5
+        < abs(by_part["donor"] - by_part["clean"])
+    )
+
+
+def test_patching_fills_its_sample_with_twins_of_equal_length(project):
+    sizes = "study.problems=60", "study.mechanism_problems=8"
+    entry = maker(*sizes).ensure(Job("patching", "chains_matched"))
+    assert entry.table().id.nunique() == len(entry.table("pairs")) == 8

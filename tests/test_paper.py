@@ -15,9 +15,10 @@ from helpers.files import read_record, write_record
 from helpers.paper.content import Paper
 from helpers.paper.markdown import pipe_table
 from helpers.paper.render import faults, render
-from helpers.paper.report import figures, run_report
 from helpers.project import TEMPLATE
+from helpers.results.manifest import Manifest
 from helpers.results.release import spreadsheet_bytes
+from helpers.results.report import figures, run_report
 from helpers.results.tables import write_results
 from helpers.results.verify import verify
 from helpers.settings import Check, Claim
@@ -128,9 +129,8 @@ def invent(project, holds):
             include={"label", "reasoning", "training"}
         )
         manifest["about"] |= settings | {"parameters": 7e9}
-        write_results(
-            project / "data/results/full" / notebook / model, tables, manifest
-        )
+        folder = project / "data/results/full" / notebook / model
+        write_results(folder, tables, Manifest(**manifest))
 
 
 def test_with_no_tables_everything_reads_not_run(project):
@@ -169,7 +169,7 @@ def test_a_finding_is_stated_only_while_its_table_agrees(project):
     folder = copy / "5_mechanism/smollm2_135m_instruct"
     tables = {path.stem: pd.read_csv(path) for path in folder.glob("*.csv")}
     tables["link_within"]["low"] = -0.1
-    write_results(folder, tables, read_record(folder / "manifest.json"))
+    write_results(folder, tables, Manifest.read(folder))
     with pytest.raises(StudyError, match=f"says that {finding}.*no longer agree"):
         words(Paper())
 

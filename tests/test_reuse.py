@@ -1,6 +1,5 @@
 """No trace is paid for twice. A server on loopback counts what is asked of it."""
 
-import json
 import os
 import shutil
 import signal
@@ -12,75 +11,37 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from conftest import maker
+from conftest import TRACES, maker
 from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import StudyError
+from helpers.config import load_config
 from helpers.files import digest, file_digest, write_record
-from helpers.jobs.bank import Bank
-from helpers.jobs.progress import active
-from helpers.models import server as remote
+from helpers.jobs.entries import ModelStore
+from helpers.jobs.needs import model_jobs
+from helpers.models.model import Model
 from helpers.passes.base import Job
+from helpers.passes.traces.archive import Archive
+from helpers.results.tables import Results
+from helpers.results.verify import verify
 from helpers.settings import Task
-from helpers.store import entries
+from helpers.store import Entry, entries
+from helpers.study.heartbeat import active
 from helpers.study.preflight import check_model
+from helpers.study.runner import run_study
 from helpers.study.status import asked_or_last, status
 from helpers.tasks import chains
 from helpers.tasks.load import with_depth
 from helpers.tasks.selection import Selection
 
-TRACES = Job("traces", "chains")
 FIXTURE = Path(__file__).parent / "fixtures" / "format-1" / "store"
-
-
-class Counting:
-    """Writes `length` tokens that depend on the text so far, and then ends."""
-
-    def __init__(self, loopback):
-        self.bodies = []
-        self.length = 3
-        self.fault = lambda body: None
-        url = loopback(self.answer)
-        self.overrides = [
-            f"model.server={{url:'{url}/v1',precision:bf16,requests:1,retries:0}}",
-            "study.problems=30",
-        ]
-
-    def answer(self, _, body):
-        self.bodies.append(body)
-        if fault := self.fault(body):
-            return fault
-        start = len(body["prompt"])
-        count = min(self.length, body["max_tokens"])
-        ids = [2 + (start + k) % 500 for k in range(count)]
-        reason = "length" if count == body["max_tokens"] else "stop"
-        reply = {
-            "choices": [{"finish_reason": reason, "token_ids": ids}],
-            "usage": {"prompt_tokens": start, "completion_tokens": count},
-        }
-        return 200, json.dumps(reply).encode()
-
-    def maker(self, *overrides):
-        return maker(*self.overrides, *overrides)
-
-    def requests(self, *overrides):
-        """Make the traces, and count the requests that this took."""
-        self.bodies = []
-        self.table = self.maker(*overrides).ensure(TRACES).table()
-        return len(self.bodies)
-
-
-@pytest.fixture
-def server(project, loopback, monkeypatch):
-    monkeypatch.setattr(remote, "FIRST_WAIT", 0)
-    return Counting(loopback)
 
 
 def test_only_new_problems_are_generated(server, project):
     assert server.requests() == 30
     first = server.table
-    assert server.maker("study.problems=45").stored.share_unpaid(TRACES) == 15 / 45
+    assert server.maker("study.problems=45").stored.share_to_compute(TRACES) == 15 / 45
     assert server.requests("study.problems=45") == 15
     assert len(server.table.merge(first, on=["id", "text"])) == 30
     for free in "study.problems=12", "study.shard=7", "study.max_new_tokens=50":
@@ -141,7 +102,7 @@ def test_ctrl_c_after_8_leaves_22_and_status_sees_the_run(server, project):
     )
     config = server.maker().model.config
     try:
-        while not any(state["done"] == 8 for state in active(config)):
+        while not any(state["done"] == 8 for state in active(config.layout)):
             assert run.poll() is None
             time.sleep(0.1)
         said = status(asked_or_last([]))
@@ -154,8 +115,8 @@ def test_ctrl_c_after_8_leaves_22_and_status_sees_the_run(server, project):
     assert "8 of 30" in said.partition("marker rate")[2]
     assert run.returncode == 130 and b"Stopped" in errors and b"Traceback" not in errors
     assert "Nothing is running" in status(config)
-    assert "Stopped" in (config.runs / "tiny" / "study.log").read_text()
-    assert "127.0.0.1" not in (config.runs / "last.json").read_text()
+    assert "Stopped" in (config.layout.runs / "tiny" / "study.log").read_text()
+    assert "127.0.0.1" not in (config.layout.runs / "last.json").read_text()
     server.fault = lambda _: None
     assert server.requests() == 22
 
@@ -193,11 +154,11 @@ def test_a_damaged_trace_is_never_reused(server, project):
 def test_the_traces_of_format_1_are_reused():
     [entry] = entries(FIXTURE, "traces")
     problems = Selection.open(entries(FIXTURE, "problems")[0]).depth
-    bank = Bank(FIXTURE, {**entry.spec, "problems": "more", "shard": 3})
+    archive = Archive(Entry.at(FIXTURE, "traces", {**entry.spec, "problems": "more"}))
     new = chains.generate(Task(reader="chains", seed=9), 2)
-    assert bank.unpaid(problems + new) == new
-    found = bank.traces(map(bank.key, problems))
-    assert [found[bank.key(p)].text for p in problems] == entry.table().text.tolist()
+    assert archive.unfinished(problems + new) == new
+    found = archive.traces(map(archive.key, problems))
+    assert [found[archive.key(p)].text for p in problems] == entry.table().text.tolist()
 
 
 @pytest.fixture
@@ -238,3 +199,45 @@ POOL = chains.generate(Task(reader="chains"), 90)
 @given(st.integers(1, 90), st.integers(0, 30), st.integers(0, 5))
 def test_samples_nest_as_they_grow(count, more, seed):
     assert with_depth(POOL, count + more, seed)[:count] == with_depth(POOL, count, seed)
+
+
+def test_a_run_that_forgets_its_server_stops_and_names_the_setting(server, project):
+    server.fault = lambda _: len(server.bodies) > 8 and (500, b"down")
+    with pytest.raises(StudyError):
+        server.requests()  # which leaves traces only in the journal
+    for stage in "all", "notebooks":
+        config = load_config(["study=tiny", "study.problems=40", f"stage={stage}"])
+        with pytest.raises(StudyError, match=r"8 of.*model.server=.*regenerate=true"):
+            run_study(config)
+    assert not list(project.glob("data/store/states/*"))
+    assert not maker("regenerate=true", "study.problems=30").ensure(TRACES).missing()
+    assert not maker("study.problems=30").ensure(TRACES).missing()
+
+
+def test_fewer_traces_than_prompts_are_the_first_of_them(server):
+    assert server.requests("study.traces=12") == 12
+    assert server.requests("study.traces={chains:20}") == 8
+    assert server.requests("study.traces=20", "study.problems=40") == 0
+    some = server.maker("study.traces=12")
+    assert len(some.ensure(Job("replay", "chains")).table()) == 12
+    assert len(some.ensure(Job("prompts", "chains")).table()) == 30
+    assert server.requests() == 10
+
+
+def test_a_store_with_a_journal_and_weights_opens_with_nothing_remade(project):
+    """This fixture is never regenerated: later releases must read it as it is."""
+    shutil.copytree(
+        FIXTURE.parents[1] / "format-1-journal", project, dirs_exist_ok=True
+    )
+    (project / "own.csv").unlink()
+    for name in "old", "tuned":
+        config = load_config(["study=old", "stage=notebooks"])
+        stored = ModelStore(Model(config, name))
+        assert not any(map(stored.share_left, model_jobs(config, name)))
+    assert not stored.model.finetuned.entry.missing()
+    assert len(Results([config.layout.results]).table("training")) == 4
+    assert verify(config)[1]
+    crashed = load_config(["study=old", "stage=notebooks", "model.sampling.seed=1"])
+    stored = ModelStore(Model(crashed, "old"))
+    job = Job("traces", "custom")
+    assert (stored.share_left(job), stored.share_to_compute(job)) == (1, 0)

@@ -46,6 +46,14 @@ def test_kernels_take_no_tcp_port_that_another_could_want(project):
     assert "KeyError: 'ipc'" in execute(load_config(["study=tiny"]), "1_scale", "tiny")
 
 
+def test_a_kernel_starts_under_a_long_temporary_folder(project, monkeypatch):
+    (long := project / ("x" * 120)).mkdir()
+    monkeypatch.setenv("TMPDIR", str(long))
+    monkeypatch.setattr("tempfile.tempdir", None)
+    notebook(project, "study = ''\nmodel = ''\noverrides = []", "raise KeyError(7)")
+    assert "KeyError: 7" in execute(load_config(["study=tiny"]), "1_scale", "tiny")
+
+
 def test_a_rehearsal_runs_offline_and_cannot_reach_the_paper(project, monkeypatch):
     for name in "CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS", "HF_HUB_OFFLINE":
         monkeypatch.setenv(name, "1")
@@ -53,8 +61,8 @@ def test_a_rehearsal_runs_offline_and_cannot_reach_the_paper(project, monkeypatc
     config = load_config([*overrides, "notebook=2_training"])
     assert run_study(config) == []
     assert [path.name for path in (project / "data").iterdir()] == ["rehearsal"]
-    assert len(Results([config.results], rehearsal=True).table("pools"))
-    assert Results([config.results]).table("pools").empty
+    assert len(Results([config.layout.results], rehearsal=True).table("pools"))
+    assert Results([config.layout.results]).table("pools").empty
 
 
 def test_the_plan_cuts_in_order_until_it_meets_the_budget(project):
@@ -106,9 +114,9 @@ def test_the_plan_uses_the_rates_that_were_checked_on_its_hardware(project):
 def test_the_store_and_the_checkpoints_add_up_on_one_disk(project, monkeypatch):
     config = load_config(["study=workshop", "model=r1_qwen_7b"])
     plan = Plan(config)
-    both = plan.table.disk_gb.sum() * 1e9 + plan.planner.checkpoint_bytes("r1_qwen_7b")
+    both = plan.table.disk_gb.sum() * 1e9 + plan.planner.checkpoint_disk(["r1_qwen_7b"])
     usage = namedtuple("Usage", "free")
-    monkeypatch.setattr("helpers.study.preflight.HF_HUB_CACHE", project)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", project)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage(both + 1e6))
     check_disk(config, ["r1_qwen_7b"])
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage(both - 1e6))

@@ -1,7 +1,11 @@
 import json
 import os
+import shutil
+import tempfile
+import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import gguf
 import pytest
@@ -10,14 +14,14 @@ from conftest import maker
 
 from helpers import StudyError
 from helpers.config import load_config
+from helpers.config.overrides import token_arguments
+from helpers.models import launcher
 from helpers.models import server as remote
-from helpers.models.checkpoints import Checkpoint
-from helpers.models.configured import ConfiguredModel
 from helpers.models.generation import generate
-from helpers.models.launcher import Launched, command
+from helpers.models.launcher import arguments
 from helpers.passes.base import Job
 from helpers.settings import Sampling, Server
-from helpers.study.workers import passes
+from helpers.study.passes import passes
 
 PROMPTS = {"a": [5, 6, 7], "b": [300, 41, 9, 500, 77], "c": [400]}
 TRACES = Job("traces", "chains")
@@ -34,7 +38,7 @@ VLLM = {
     "seed",
 }
 VLLM |= {"repetition_penalty", "presence_penalty", "frequency_penalty", "logprobs"}
-VLLM |= {"stop_token_ids", "return_token_ids"}
+VLLM |= {"stop_token_ids", "return_token_ids", "stream", "stream_options"}
 
 
 @pytest.fixture(autouse=True)
@@ -132,7 +136,9 @@ def llama(project, subject):
 
 
 def test_llama_cpp_gives_the_same_greedy_tokens_as_transformers(subject, llama):
-    launched = Launched(maker(*llama).model, 256)
+    runtime = maker(*llama).runtime
+    runtime.serve(runtime.model.settings.server, 256)
+    launched = runtime.launched
     try:
         url = launched.address
         ours = generate(subject, PROMPTS, GREEDY)
@@ -150,14 +156,15 @@ def test_one_setting_starts_the_server_and_stops_it_before_the_states(llama):
     served = maker(*llama)
     traces = served.ensure(TRACES)
     assert (traces.spec["engine"], traces.spec["precision"]) == ("llama.cpp", "float32")
-    assert not served.subject(TRACES).loaded
-    address = served._launched.address
+    assert traces.receipts()[0]["server"].startswith("b")
+    assert not served.runtime.held().loaded
+    address = served.runtime.launched.address
     assert address.startswith("http://127.0.0.1:")
     assert requests.get(f"{address}/health").ok
     served.ensure(Job("replay", "chains"))
     with pytest.raises(requests.ConnectionError):
         requests.get(f"{address}/health")
-    ours = maker(llama[1]).ensure(TRACES)
+    ours = maker(llama[1], "regenerate=true").ensure(TRACES)
     assert ours != traces and ours.table().text.equals(traces.table().text)
 
 
@@ -170,6 +177,7 @@ def test_a_server_that_dies_is_named_with_its_last_words(llama, project):
 def test_a_server_that_is_never_ready_is_given_up_and_ended(project):
     sleeper = [
         "serve.program=sh",
+        "serve.compiler=false",
         "serve.arguments=[-c,'sleep 99 & echo $! >pid; wait']",
     ]
     with pytest.raises(StudyError, match="not ready after"):
@@ -180,16 +188,15 @@ def test_a_server_that_is_never_ready_is_given_up_and_ended(project):
 
 def test_vllm_gets_loopback_the_revision_a_context_and_both_cards(project):
     config = load_config(["study=full", "serve=vllm", "serve.program=true"])
-    model = ConfiguredModel(config, "r1_llama_70b")
-    model.checkpoint = Checkpoint("abc123", model.settings.shape)
-    words = " ".join(command(model, 9216, 8001))
+    fields = {"id": "x", "revision": "abc123", "context": 9216, "port": 1, "gpus": 2}
+    words = " ".join(arguments(config.serve, fields))
     for part in "--host 127.0.0.1", "--revision abc123", "--max-model-len 9216":
         assert part in words
     assert "--tensor-parallel-size 2" in words and "trust" not in words
-    assert (model.settings.engine, model.settings.precision) == (
-        ("vllm", "bf16"),
-        "nf4",
-    )
+    assert "gpu-memory-utilization" not in words
+    model = config.models["r1_llama_70b"]
+    assert (model.server.label, model.server.precision) == ("vllm", "bf16")
+    assert model.precision == "nf4" and not model.server.logprobs
     assert config.models["r1_qwen_7b_wrapped"].server is None
     with pytest.raises(StudyError, match="Cannot find"):
         maker("serve=vllm").ensure(TRACES)
@@ -204,3 +211,104 @@ def test_retry_after_is_waited_for(subject, loopback):
 
     ask(subject, loopback(answer))
     assert times[1] - times[0] >= 1
+
+
+def streamed(body, ids, stall=None):
+    """Send one token to a chunk, as vLLM does, and then either finish or fall silent."""
+
+    def events():
+        for token in ids:
+            yield {"choices": [{"token_ids": [token], "finish_reason": None}]}
+        if stall:
+            stall.wait(30)
+        yield {"choices": [{"token_ids": [], "finish_reason": "length"}]}
+        usage = {"prompt_tokens": len(body["prompt"]), "completion_tokens": len(ids)}
+        yield {"choices": [], "usage": usage, "system_fingerprint": "vllm-0.36.0"}
+
+    lines = (f"data: {json.dumps(event)}\n\n".encode() for event in events())
+    return 200, lines, ("Content-Type", "text/event-stream")
+
+
+def test_a_trace_that_times_out_keeps_its_tokens_even_between_runs(project, loopback):
+    stall = threading.Event()
+    asked = []
+
+    def answer(_, body):
+        asked.append(body["max_tokens"])
+        if stall.is_set():
+            return streamed(body, [9] * body["max_tokens"])
+        return streamed(body, [7, 8] if len(asked) == 1 else [], stall)
+
+    url = loopback(answer)
+    server = f"model.server={{url:'{url}',precision:bf16,retries:0,timeout:0.5}}"
+    with pytest.raises(StudyError, match="timed out"):
+        maker(server, "study.traces=1").ensure(TRACES)
+    stall.set()
+    entry = maker(server, "study.traces=1").ensure(TRACES)
+    assert entry.table().trace_ids[0].tolist() == [7, 8, 9, 9, 9, 9]
+    assert asked == [6, 4, 4] and entry.receipts()[0]["server"] == "vllm-0.36.0"
+
+
+@pytest.mark.parametrize(
+    ("more", "label"),
+    [
+        ("--quantization fp8", "--quantization fp8"),
+        ("--kv_cache_dtype=fp8 --max-num-seqs 3", "--kv-cache-dtype fp8"),
+        ("--cache-type-k q4_0 -ngl 99", "--cache-type-k q4_0"),
+        ("--lora /home/me/a.gguf --a-new-flag", "--a-new-flag --lora a.gguf"),
+        ("--gpu-memory-utilization 0.9 --enforce-eager --api-key abc", ""),
+    ],
+)
+def test_only_arguments_that_can_change_tokens_are_in_the_label(more, label):
+    for name in "vllm", "llama_cpp":
+        own = load_config([f"serve={name}"]).serve.arguments
+        assert token_arguments([*own, *more.split()]) == label
+
+
+def test_other_arguments_give_other_traces_and_forgetting_them_stops(llama):
+    own = maker(*llama).model.config.serve.arguments
+    rounded = [word.replace("f32", "f16") for word in own]
+    traces = maker(*llama, f"serve.arguments={json.dumps(rounded)}").ensure(TRACES)
+    assert traces.spec["engine"] == "llama.cpp --cache-type-k f16 --cache-type-v f16"
+    with pytest.raises(StudyError, match=r"f16 in serve.arguments"):
+        maker(*llama).ensure(TRACES)
+    with pytest.raises(StudyError, match="add serve=llama_cpp"):
+        maker(llama[1]).ensure(TRACES)
+
+
+def test_what_would_end_vllm_is_found_before_it_starts(project, monkeypatch):
+    serve = load_config(["serve=vllm", "serve.program=/bin/true"]).serve
+    monkeypatch.setenv("CC", "/bin/true")
+    monkeypatch.setattr(launcher, "_driver", lambda: 595)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=2**26))
+    launcher.check_machine(serve, project, 1, 1)
+    with pytest.raises(
+        StudyError, match="2 cards for this model, and the machine has 1"
+    ):
+        launcher.check_machine(serve, project, 2, 1)
+    with pytest.raises(StudyError, match="640 MiB of /dev/shm"):
+        launcher.check_machine(serve, project, 2, 2)
+    monkeypatch.setenv("CC", "absent")
+    with pytest.raises(StudyError, match="C compiler"):
+        launcher.check_machine(serve, project, 1, 1)
+    monkeypatch.setattr(launcher, "_driver", lambda: 580)
+    with pytest.raises(StudyError, match="driver 595"):
+        launcher.check_machine(serve, project, 1, 1)
+
+
+def test_a_server_gets_a_short_socket_path_and_no_key_and_its_log_is_kept(
+    project, monkeypatch
+):
+    (long := project / ("x" * 120)).mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(long))
+    monkeypatch.setenv("VLLM_API_KEY", "inherited")
+    (project / "dies.sh").write_text(
+        "echo ValueError: in $VLLM_RPC_BASE_PATH with [$VLLM_API_KEY]\n"
+        "seq 500; echo RuntimeError: see root cause above; exit 1\n"
+    )
+    dying = "serve=vllm", "serve.compiler=false", "serve.program=sh"
+    for _ in range(2):
+        with pytest.raises(StudyError, match=r"ValueError: in /tmp with \[\]$"):
+            maker(*dying, "serve.arguments=[dies.sh]").ensure(TRACES)
+    log = project / "data/runs/tiny/server.tiny.log"
+    assert log.read_text().count("root cause") == 2

@@ -13,7 +13,7 @@ import helpers
 from helpers import StudyError
 from helpers.models.extraction import Text, batches, read
 from helpers.models.hooks import Site, blocks, hooked, module
-from helpers.models.loading import Subject
+from helpers.models.loading import LoadedModel
 from helpers.models.tiny import make_checkpoint
 from helpers.passes.nodes import node_states
 from helpers.passes.prompts import prompt_states
@@ -100,7 +100,10 @@ def test_a_checkpoint_runs_with_its_own_rotary_base(checkpoint, tmp_path):
     problems = chains.generate(Task(reader="chains"), 2)
     saved, overridden = (
         prompt_states(subject, problems, [3]).arrays["last/3"]
-        for subject in (Subject(str(folder)), Subject(checkpoint(), rope_base=3.0))
+        for subject in (
+            LoadedModel(str(folder)),
+            LoadedModel(checkpoint(), rope_base=3.0),
+        )
     )
     np.testing.assert_array_equal(overridden, saved)
 
@@ -182,7 +185,7 @@ def test_pools_split_the_text_and_leave_the_template_out(subject):
 
 def test_a_trace_of_32000_tokens_is_read_without_logits(tmp_path):
     make_checkpoint(tmp_path / "m", tiny_shape("qwen2", blocks=1, heads=2, kv_heads=1))
-    subject = Subject(str(tmp_path / "m"))
+    subject = LoadedModel(str(tmp_path / "m"))
     subject.network.lm_head = None
     traces = written(subject, " Rex is shy. So" * 6400)
     shard = trace_states(subject, traces, [0], ["so"], token_statistics=True)
@@ -262,7 +265,8 @@ def test_each_precision_is_close_and_independent_of_the_batch(
 def test_the_untrained_control_is_seeded_and_keeps_no_weight(checkpoint, precision):
     problems = chains.generate(Task(reader="chains"), 2)
     subjects = [
-        Subject(checkpoint(), None, precision, fresh) for fresh in (True, True, False)
+        LoadedModel(checkpoint(), None, precision, fresh)
+        for fresh in (True, True, False)
     ]
     first, second, trained = (
         prompt_states(s, problems, [3]).arrays["last/3"] for s in subjects
@@ -281,17 +285,17 @@ def test_an_unknown_architecture_is_refused_by_name(tmp_path):
 
 def test_broken_checkpoints_are_refused(checkpoint, tmp_path):
     with pytest.raises(StudyError, match="loss of"):
-        _ = Subject(checkpoint(), fluent=True).network
+        _ = LoadedModel(checkpoint(), fluent=True).network
     folder = shutil.copytree(checkpoint(), tmp_path / "broken")
     weights = load_file(path := folder / "model.safetensors")
     save_file(
         {k: v.clone() for k, v in weights.items() if "layers.1.mlp" not in k}, path
     )
     with pytest.raises(StudyError, match=r"lacks weights such as model.layers.1.mlp"):
-        _ = Subject(str(folder)).network
+        _ = LoadedModel(str(folder)).network
     path.write_bytes(path.read_bytes()[:5000])
     with pytest.raises(StudyError, match="Cannot load"):
-        _ = Subject(str(folder)).network
+        _ = LoadedModel(str(folder)).network
 
 
 def test_a_tokenizer_that_loses_spaces_is_refused(checkpoint, tmp_path):
@@ -299,7 +303,7 @@ def test_a_tokenizer_that_loses_spaces_is_refused(checkpoint, tmp_path):
     tokenizer = json.loads((folder / "tokenizer.json").read_text()) | {"decoder": None}
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     with pytest.raises(StudyError, match=r"tokenizer .* turns"):
-        _ = Subject(str(folder)).tokenizer
+        _ = LoadedModel(str(folder)).tokenizer
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,8 @@ from helpers.passes.base import Job
 from helpers.passes.replay import trace_states
 from helpers.results.tables import Results
 from helpers.store import Entry, Shard, entries
-from helpers.study.workers import passes, share_out
+from helpers.study.passes import passes
+from helpers.study.workers import share_out
 from helpers.tasks.selection import Selection
 
 FIXTURE = Path(__file__).parent / "fixtures" / "format-1"
@@ -204,7 +205,7 @@ def test_a_store_and_results_of_format_1_open_whole():
     results = Results([FIXTURE / "results" / "tiny"])
     [manifest] = results.manifests.values()
     assert {name: entry.digest for name, entry in stored.items()} == {
-        name: about["digest"] for name, about in manifest["inputs"].items()
+        name: about.digest for name, about in manifest.inputs.items()
     }
     [problems], [traces], [states], [fits] = (
         entries(FIXTURE / "store", kind)

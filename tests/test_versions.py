@@ -84,7 +84,9 @@ def probe_changes(protocol):
     config = maker("probe.max_steps=40").model.config
     output = {}
     for (kind, target), recipe in product(targets.items(), PROTOCOLS[protocol]):
-        table = fits.stored_fits(config, states, target, None, recipe).table()
+        table = fits.stored_fits(
+            config.store, config.probe, states, target, None, recipe
+        ).table()
         for geometry, rows in table.groupby("geometry"):
             for score in "spearman", "stress", "distortion", "influence":
                 output[f"{kind}.{geometry}.{score}"] = summary(rows[score])

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from helpers.analysis import questions
+from helpers.analysis.lengths import length_features
 from helpers.analysis.questions import MARGINS, Fit, Untestable
 from helpers.errors import StudyError
 from helpers.probes.arrays import as_array
@@ -63,7 +64,7 @@ def _depth_rows(
     score = questions.depth_score(fit, states)
     beyond: Estimate | Untestable = Untestable("no lengths were given")
     if lengths is not None:
-        beyond = score - questions.depth_score(fit, lengths)
+        beyond = score - questions.depth_score(fit, length_features(lengths))
     workshop = questions.both_probes(fit, states)
     shared = Estimate.of(fit(states, recipe=Recipe("euclidean", "normalised")))
 

@@ -132,8 +132,9 @@ def _reason(claim: Claim, rows: list[dict]) -> str:
         return untestable[0]
     if unmet := [row["check"] for row in rows if row["outcome"] == "not testable"]:
         return unmet[0].otherwise
-    sides = {(row["check"].control, row["outcome"]) for row in rows}
-    if claim.nowhere and sides == {(False, "fails"), (True, "holds")}:
+    controls_hold = {r["outcome"] for r in rows if r["check"].control} == {"holds"}
+    others_fail = {r["outcome"] for r in rows if not r["check"].control} == {"fails"}
+    if claim.nowhere and controls_hold and others_fail:
         return claim.nowhere
     failed = [row["check"].otherwise for row in rows if row["outcome"] == "fails"]
     return "; ".join(filter(None, dict.fromkeys(failed)))
@@ -194,8 +195,7 @@ def verdicts(
         planned += [(check, models) for models in units]
     found = {"plan": _judge(claim, planned, evidence)}
     if not any(check.less for check in claim.checks):
-        named = {model for check in claim.checks for model in check.models}
         for model in reasons:
-            if model not in named:
+            if model not in claim.models:
                 found[model] = _alone(claim, model, reasons[model], evidence)
     return found

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import CountVectorizer
 
+from helpers.analysis.lengths import length_features
 from helpers.branches.views import View, scores, stacked
 
 MAX_WORDS = 2000
@@ -29,7 +30,7 @@ def text_baselines(view: View) -> dict[str, np.ndarray]:
     if view.job.traces:
         words = np.hstack([words, word_features([f"{t} ." for t in view.traces])])
     lengths = view.rows.filter(["prompt_tokens", "trace_tokens"]).to_numpy()
-    return {"length": lengths, "bag of words": words}
+    return {"length": length_features(lengths), "bag of words": words}
 
 
 def shuffled(view: View, states: np.ndarray) -> np.ndarray:

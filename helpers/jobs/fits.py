@@ -2,16 +2,17 @@
 
 import hashlib
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from helpers import environment
 from helpers.probes.engine import PENALTIES
 from helpers.probes.sweep import sweep
 from helpers.probes.targets import Target
 from helpers.probes.workshop import Recipe, workshop_fits
-from helpers.results import provenance
-from helpers.settings import Config
+from helpers.settings import Probe
 from helpers.store import Entry, Shard
 
 # Raise one whenever its fits change. tests/test_versions.py fails until you do.
@@ -27,7 +28,8 @@ def _content(*arrays: np.ndarray | None) -> str:
 
 
 def stored_fits(
-    config: Config,
+    store: Path,
+    probe: Probe,
     states: np.ndarray,
     target: Target,
     source: Entry | None,
@@ -35,7 +37,6 @@ def stored_fits(
     **grid: Any,
 ) -> Entry:
     """Return the entry of a workshop recipe's fits, or else of matched probes'."""
-    probe = config.probe
     options: dict[str, Any] = {"seeds": probe.seeds, "folds": probe.folds}
     if recipe:
         options.update(dim=probe.dim, curvature=probe.curvature)
@@ -64,10 +65,10 @@ def stored_fits(
         else:
             rows = sweep(states, target, **options)
         notes = {
-            "commit": provenance.commit(),
-            "versions": provenance.versions(),
-            "hardware": provenance.hardware(),
+            "commit": environment.commit(),
+            "versions": environment.versions(),
+            "hardware": environment.hardware(),
         }
         return Shard({"rows": rows}, notes=notes)
 
-    return Entry.at(config.store, "fits", spec).fill(make)
+    return Entry.at(store, "fits", spec).fill(make)

@@ -1,7 +1,8 @@
 """Turns what a notebook declares in `params/notebook/` into jobs."""
 
 from helpers.passes.base import Job
-from helpers.settings import Config, Precision, Read
+from helpers.settings import Config, Precision, Read, Study
+from helpers.tasks.selection import Selections
 
 
 def other_precisions(config: Config, model: str) -> list[Precision]:
@@ -21,26 +22,43 @@ def _jobs(config: Config, read: Read, model: str) -> list[Job]:
     ]
 
 
+def is_planned(study: Study, job: Job) -> bool:
+    """Whether a study's sizes leave anything of a job."""
+    if job.model_pass.costly and not study.passes:
+        return False
+    return job.model_pass.limit(study, job.task) != 0
+
+
 def needs(config: Config, notebook: str, model: str) -> list[Job]:
-    """List the jobs behind a notebook, each after the traces that it reads."""
+    """The jobs behind a notebook in this stage, each after the traces that it reads."""
     jobs = []
     for read in config.notebooks[notebook].reads:
         for job in _jobs(config, read, model):
-            if job.model_pass.costly and not config.study.passes:
-                continue
-            if job.traces:
-                jobs.append(job.traces)
-            jobs.append(job)
-    return list(dict.fromkeys(jobs))
+            if is_planned(config.study, job):
+                jobs += [job.traces, job] if job.traces else [job]
+    covered = [job for job in jobs if job.model_pass.stage in config.part.passes]
+    return list(dict.fromkeys(covered))
 
 
 def model_jobs(config: Config, model: str) -> list[Job]:
-    """List a model's jobs: traces first, and in an order that loads weights least."""
+    """A model's jobs, by stage and then in the order that loads weights least."""
+
+    def order(job: Job) -> tuple[int, bool, str]:
+        stage = config.part.passes.index(job.model_pass.stage)
+        return stage, job.untrained, job.precision or ""
+
     notebooks = [notebook for notebook, name in config.pairings if name == model]
     jobs = dict.fromkeys(job for n in notebooks for job in needs(config, n, model))
-    generating = [job for job in jobs if job.writes_traces]
-    if config.stage == "traces":
-        return generating
-    others = [job for job in jobs if job not in generating]
-    others.sort(key=lambda job: (job.untrained, job.precision or ""))
-    return generating + others
+    return sorted(jobs, key=order)
+
+
+def selections_of(config: Config) -> Selections:
+    """The problems of each task of a study, read on first use."""
+    return Selections(
+        config.tasks,
+        config.study,
+        config.datasets,
+        config.store,
+        rehearse=config.rehearse,
+        stored_files=not config.part.computes,
+    )

@@ -7,6 +7,9 @@ and this module imports no torch, so that planning can read it.
 from dataclasses import dataclass
 
 from helpers.errors import StudyError
+from helpers.settings import Shape
+
+WEIGHT_BYTES = {"float32": 4, "bf16": 2, "fp16": 2, "int8": 1, "nf4": 0.5625}
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ ARCHITECTURES = {
     "qwen2": Architecture(),
     "qwen3": Architecture(),
     "qwen3_moe": Architecture(),
+    "smollm3": Architecture(),
     "olmo2": Architecture(
         attention="post_attention_layernorm", mlp="post_feedforward_layernorm"
     ),
@@ -80,3 +84,18 @@ def architecture(name: object, source: str = "The model") -> Architecture:
             f"Supported: {', '.join(ARCHITECTURES)}."
         )
     return ARCHITECTURES[name]
+
+
+def block_parameters(shape: Shape) -> int:
+    """The weights in all blocks together, which is what quantisation shrinks."""
+    attention = 2 * shape.head_size * (shape.heads + shape.kv_heads)
+    matrices = architecture(shape.architecture).mlp_matrices
+    mlp = matrices * shape.mlp * max(1, shape.experts)
+    return shape.blocks * shape.hidden * (attention + mlp)
+
+
+def weight_bytes(shape: Shape, precision: str) -> float:
+    """The memory that the weights take. Embeddings are never quantised."""
+    each = WEIGHT_BYTES.get(precision, WEIGHT_BYTES["bf16"])
+    embeddings = 2 * shape.vocab * shape.hidden * max(2, each)
+    return block_parameters(shape) * each + embeddings

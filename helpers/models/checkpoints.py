@@ -20,7 +20,8 @@ from helpers.files import (
     write_record,
 )
 from helpers.models.architectures import architecture
-from helpers.settings import Model, Shape
+from helpers.settings import ModelSettings, Shape
+from helpers.store import pin_path
 
 # The files of a folder that loading reads. No other can change what the model does.
 LOADED = (
@@ -53,7 +54,13 @@ class Checkpoint:
     shape: Shape
 
 
-def _shape(source: str, config: dict) -> Shape:
+def shape_of(source: str, config: dict) -> Shape:
+    """The dimensions in the content of a checkpoint's config.json."""
+    if "text_config" in config:  # a multimodal wrapper, which may leave out defaults
+        from transformers import AutoConfig
+
+        architecture(config["text_config"].get("model_type"), source)
+        config = AutoConfig.for_model(**config["text_config"]).to_dict()
     architecture(config.get("model_type"), source)
     hidden = config.get("hidden_size") or config["n_embd"]
     heads = config.get("num_attention_heads") or config["n_head"]
@@ -72,10 +79,10 @@ def _shape(source: str, config: dict) -> Shape:
 
 
 def _pin_path(store: Path, id: str, revision: str | None) -> Path:
-    return store / "pins" / f"model-{digest([id, revision])[:20]}.json"
+    return pin_path(store, "model", [id, revision])
 
 
-def _own_pin(store: Path, model: Model) -> Path:
+def _own_pin(store: Path, model: ModelSettings) -> Path:
     """A folder is pinned under its id as written, which every machine shares."""
     return _pin_path(store, model.written_id or model.id, model.revision)
 
@@ -87,21 +94,21 @@ def was_folder(store: Path, id: str, folder: Path, revision: str | None) -> bool
     return _pin_path(store, str(folder), revision).exists()
 
 
-def _files(model: Model) -> tuple[list[Path], list[Path]]:
+def _files(model: ModelSettings) -> tuple[list[Path], list[Path]]:
     """List the files of a model's folder that loading reads, and the others."""
     every = sorted(path for path in Path(model.id).glob("[!.]*") if path.is_file())
     loaded = [path for path in every if any(map(path.match, LOADED))]
     return loaded, [path for path in every if path not in loaded]
 
 
-def _stamp(model: Model) -> str:
+def _stamp(model: ModelSettings) -> str:
     """Changes when a folder's weights do, and costs no reading."""
     loaded, _ = _files(model)
     stats = {path.name: path.stat() for path in loaded}
     return digest({k: (s.st_size, s.st_mtime, s.st_ctime) for k, s in stats.items()})
 
 
-def pinned(store: Path, model: Model) -> Checkpoint | None:
+def pinned(store: Path, model: ModelSettings) -> Checkpoint | None:
     """What the store last used for this model, unless its folder has changed."""
     record = read_pin(_own_pin(store, model))
     record = record or read_pin(_pin_path(store, model.id, model.revision))
@@ -118,7 +125,9 @@ def _pins(store: Path) -> Iterator[dict[str, Any]]:
             yield read_record(path)
 
 
-def _folder_revision(model: Model, pins: list[dict[str, Any]]) -> tuple[str, str]:
+def _folder_revision(
+    model: ModelSettings, pins: list[dict[str, Any]]
+) -> tuple[str, str]:
     """Give a folder's revision, and the hash of the files that loading reads.
 
     The two are equal, unless the same weights are known under another revision. Release
@@ -141,7 +150,7 @@ def _folder_revision(model: Model, pins: list[dict[str, Any]]) -> tuple[str, str
 
 
 @contextmanager
-def _reaching(model: Model) -> Iterator[None]:
+def _reaching(model: ModelSettings) -> Iterator[None]:
     try:
         yield
     except StudyError:
@@ -152,24 +161,24 @@ def _reaching(model: Model) -> Iterator[None]:
         ) from error
 
 
-def _config_file(model: Model) -> Path:
+def _config_file(model: ModelSettings) -> Path:
     if Path(model.id).is_absolute() or Path(model.id).is_dir():
         return Path(model.id, "config.json")
     download = huggingface_hub.hf_hub_download
     return Path(download(model.id, "config.json", revision=model.revision))
 
 
-def reachable_shape(model: Model) -> Shape:
+def reachable_shape(model: ModelSettings) -> Shape:
     """Read a model's shape from its config.json, with no weights."""
     with _reaching(model):
-        return _shape(model.id, json.loads(_config_file(model).read_text()))
+        return shape_of(model.id, json.loads(_config_file(model).read_text()))
 
 
-def _inspect(store: Path, model: Model) -> dict[str, Any]:
+def _inspect(store: Path, model: ModelSettings) -> dict[str, Any]:
     """Make the record that pins a model."""
     with _reaching(model):
         path = _config_file(model)
-        shape = _shape(model.id, json.loads(path.read_text()))
+        shape = shape_of(model.id, json.loads(path.read_text()))
         revision, content = path.parent.name, None
         if Path(model.id).is_dir():
             revision, content = _folder_revision(model, list(_pins(store)))
@@ -181,7 +190,7 @@ def _inspect(store: Path, model: Model) -> dict[str, Any]:
     }
 
 
-def known(store: Path, model: Model) -> Checkpoint | None:
+def known(store: Path, model: ModelSettings) -> Checkpoint | None:
     """Find the checkpoint that stored work is under, with no writing or network."""
     checkpoint = pinned(store, model)
     if checkpoint is None and Path(model.id).is_dir() and any(_pins(store)):
@@ -190,7 +199,7 @@ def known(store: Path, model: Model) -> Checkpoint | None:
     return checkpoint
 
 
-def has_changed(store: Path, model: Model, revision: str) -> bool:
+def has_changed(store: Path, model: ModelSettings, revision: str) -> bool:
     """Say whether the weights that would be loaded now are not those of a revision."""
     if checkpoint := pinned(store, model):
         return checkpoint.revision != revision
@@ -200,7 +209,7 @@ def has_changed(store: Path, model: Model, revision: str) -> bool:
     return _folder_revision(model, pins or [{"revision": revision}])[0] != revision
 
 
-def pin(store: Path, model: Model) -> Checkpoint:
+def pin(store: Path, model: ModelSettings) -> Checkpoint:
     """The checkpoint to use, checked against the model's settings."""
     if (checkpoint := pinned(store, model)) is None:
         record = _inspect(store, model)

@@ -8,7 +8,8 @@ import torch
 from transformers.utils import find_adapter_config_file
 
 from helpers.errors import StudyError
-from helpers.models.hooks import Network, blocks
+from helpers.models.hooks import Network, blocks, device_of
+from helpers.models.text import plain_ids
 from helpers.settings import Precision
 
 SENTENCE = "The sun rises in the east and sets in the west, so 12 + 30 = 42.\nThe end."
@@ -64,8 +65,6 @@ def check_network(
     """
     if missing:
         raise StudyError(f"{source} lacks weights such as {min(missing)}.")
-    if any(weight.is_meta for weight in network.parameters()):
-        raise StudyError(f"{source} does not fit in GPU memory at {precision}.")
     if network.use_kernels:
         raise StudyError(f"{source} was loaded with kernels from the hub.")
     if (found := precisions_in_use(network)) != {precision}:
@@ -78,7 +77,7 @@ def check_network(
 @torch.no_grad()
 def check_fluency(network: Network, tokenizer: Any, name: str) -> None:
     """Stop unless the loss on a plain sentence is that of a trained model."""
-    ids = torch.tensor([tokenizer.encode(SENTENCE)], device=network.device)
+    ids = torch.tensor([plain_ids(tokenizer, SENTENCE)], device=device_of(network))
     loss = network(ids, labels=ids).loss.item()
     if not loss < MAX_LOSS * math.log(network.config.vocab_size):
         raise StudyError(

@@ -7,46 +7,49 @@ be neither reproducible nor as configured.
 """
 
 from collections import deque
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 
 import torch
 from torch import Tensor
 
+from helpers.environment import free_memory
 from helpers.errors import StudyError
 from helpers.models.extraction import batches, out_of_memory, padded, release_memory
-from helpers.models.hooks import Network, output_logits
-from helpers.models.loading import Subject
+from helpers.models.hooks import Network, device_of, output_logits
+from helpers.models.loading import LoadedModel
 from helpers.models.sampling import Listener, Request, choose, penalise
 from helpers.models.slots import Slots, chunks
 from helpers.settings import Sampling
 
 HEADROOM = 128  # tokens added to every slot when one fills up
-CPU_CACHE_BYTES = 4 * 1024**3
+CACHE_SHARE = 0.7  # of the memory that is free once the weights are loaded
+SHORTEST_SHARED = 32  # tokens; a shorter start that all prompts have is read each time
 ADMITTED_SHARE = 1 / 16  # of the slots must be free, since a prefill holds up the rest
 SORT_EVERY = 16  # steps
 SORT_GAIN = 0.85  # the slots are sorted if attention would then read under this share
 
 
 def _cache_tokens(network: Network) -> int:
-    """How many tokens the cache may hold: most of the free GPU memory."""
+    """How many tokens the cache may hold: most of the free memory."""
     config = network.config
     heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
     usual_size = config.hidden_size // config.num_attention_heads
     size = getattr(config, "head_dim", None) or usual_size
     each = 2 * config.num_hidden_layers * heads * size * network.dtype.itemsize
-    if network.device.type != "cuda":
-        return CPU_CACHE_BYTES // each
+    if device_of(network).type != "cuda":
+        return int(CACHE_SHARE * free_memory()) // each
     release_memory()
-    cards = {weight.device for weight in network.parameters()}
+    cards = {weight.device for weight in network.parameters() if weight.is_cuda}
+    cards.add(device_of(network))
     free = min(torch.cuda.mem_get_info(card)[0] for card in cards) * len(cards)
-    return int(0.7 * free) // each
+    return int(CACHE_SHARE * free) // each
 
 
 class Decoder:
     """Runs requests to their end. `running[k]` is the request in slot k."""
 
     def __init__(
-        self, subject: Subject, sampling: Sampling, listener: Listener | None = None
+        self, subject: LoadedModel, sampling: Sampling, listener: Listener | None = None
     ) -> None:
         self.subject = subject
         self.network = subject.network
@@ -55,13 +58,14 @@ class Decoder:
         self.width = subject.batch_rows or subject.batch_traces
         self.batch_tokens = subject.batch_tokens
         self.budget = _cache_tokens(self.network)
-        self.slots = Slots(self.network.device)
+        self.slots = Slots(device_of(self.network))
         self.running: list[Request] = []
         self.waiting: deque[Request] = deque()
         self.steps = 0
+        self.shared: list[int] = []  # the start that every prompt has
 
     def _logits(self, ids: Tensor, positions: Tensor, last: list[int]) -> Tensor:
-        device = self.network.device
+        device = self.slots.device
         states = self.network.base_model(
             ids.to(device),
             position_ids=positions.to(device),
@@ -77,7 +81,7 @@ class Decoder:
         return logits
 
     def _take(self, logits: Tensor, requests: list[Request]) -> None:
-        """Give each request its next token."""
+        """Append to each request its next token."""
         if (penalty := self.sampling.repetition_penalty) != 1:
             history = self.slots.history[self.slots.first :][: len(requests)]
             penalise(logits, history.to(logits.device), penalty)
@@ -118,18 +122,27 @@ class Decoder:
             if self.waiting[0].length > self.slots.capacity:
                 break
             fresh.append(self.waiting.popleft())
-        lengths = [request.length for request in fresh]
+        skipped = len(self.shared)
+        lengths = [request.length - skipped for request in fresh]
         groups = [
             [fresh[k] for k in batch] for batch in batches(lengths, self.batch_tokens)
         ]
         self.running += [request for group in groups for request in group]
+        if groups and self.shared and not self.slots.prefix:
+            self._prefill(first, [self.shared], 0)
+            self.slots.keep_prefix(first, skipped)
         for group in groups:
             texts = [request.prompt + request.tokens for request in group]
-            self.slots.start_prefill(first, texts)
-            ids = padded(texts)
-            last = [len(text) - 1 for text in texts]
-            self._take(self._logits(ids, torch.arange(ids.shape[1])[None], last), group)
+            self._take(self._prefill(first, texts, skipped), group)
             first += len(group)
+
+    def _prefill(self, first: int, texts: list[list[int]], skipped: int) -> Tensor:
+        """Read texts, past their first tokens, into slots. Return the last logits."""
+        self.slots.start_prefill(first, texts)
+        ids = padded(text[skipped:] for text in texts)
+        positions = skipped + torch.arange(ids.shape[1])[None]
+        last = [len(text) - skipped - 1 for text in texts]
+        return self._logits(ids, positions, last)
 
     def _sort(self) -> None:
         """Put the longest texts first, so that short ones are not padded to them."""
@@ -176,6 +189,12 @@ class Decoder:
     def run(self, requests: list[Request]) -> None:
         """Generate into each request. Out of memory halves the batch and goes on."""
         self.waiting.extend(requests)
+        if requests[1:] and not self.subject.batch_rows:
+            # A prompt keeps its last token, whose logits choose the first new one.
+            starts = zip(*(request.prompt[:-1] for request in requests), strict=False)
+            same = takewhile(lambda column: len(set(column)) == 1, starts)
+            shared = [column[0] for column in same]
+            self.shared = shared if len(shared) >= SHORTEST_SHARED else []
         self.network.set_attn_implementation("slots")
         try:
             while self.waiting or self.running:
@@ -185,7 +204,7 @@ class Decoder:
                     self.width = width // 2
                     self.batch_tokens //= 2
                     self._requeue(0)
-                    self.slots = Slots(self.network.device)
+                    self.slots = Slots(device_of(self.network))
                     release_memory()
         finally:
             self.network.set_attn_implementation(self.subject.architecture.kernel)

@@ -19,11 +19,11 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from helpers.errors import StudyError
-from helpers.models.hooks import Network, Site, hooked
+from helpers.models.hooks import Network, Site, device_of, hooked
 from helpers.models.replies import NO_TRACE
 
 if TYPE_CHECKING:
-    from helpers.models.loading import Subject
+    from helpers.models.loading import LoadedModel
 
 MAX_PADDING = 0.1  # of a row; past this, a shorter text starts a new batch
 Reducer = Callable[[Site, int, Tensor], Tensor]
@@ -121,10 +121,10 @@ def _branch_masks(network: Network, sees: Tensor, positions: Tensor) -> Any:
 
 
 def _inputs(network: Network, texts: list[Text]) -> dict[str, Any]:
-    inputs = {"input_ids": padded(text.ids for text in texts).to(network.device)}
+    inputs = {"input_ids": padded(text.ids for text in texts).to(device_of(network))}
     if texts[0].branches is None:
         return inputs
-    branch = padded((text.branches or () for text in texts), -1).to(network.device)
+    branch = padded((text.branches or () for text in texts), -1).to(device_of(network))
     key = branch[:, None]
     query = branch[:, :, None]
     sees = ((key == 0) | (key == query)).tril()
@@ -136,7 +136,7 @@ def _inputs(network: Network, texts: list[Text]) -> dict[str, Any]:
 
 
 def _require_finite(
-    value: np.ndarray, site: Site, text: Text, subject: "Subject"
+    value: np.ndarray, site: Site, text: Text, subject: "LoadedModel"
 ) -> None:
     if not np.isfinite(value).all():
         where = "the final norm" if site.part == "norm" else f"layer {site.layer}"
@@ -148,7 +148,7 @@ def _require_finite(
 
 @torch.no_grad()
 def read(
-    subject: "Subject",
+    subject: "LoadedModel",
     texts: list[Text],
     sites: list[Site],
     reduce: Reducer,
@@ -168,6 +168,8 @@ def read(
     Returns:
         For each site, what was kept of each text.
     """
+    for text in texts:
+        subject.require_embeddings(text.ids, repr(text.name))
     network = subject.network
     kept: dict[Site, dict[int, np.ndarray]] = {site: {} for site in sites}
 

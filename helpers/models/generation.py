@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 
 from helpers.files import digest
-from helpers.models import server as remote
 from helpers.models.decoding import Decoder
-from helpers.models.loading import Subject
+from helpers.models.loading import LoadedModel
 from helpers.models.replies import Trace
 from helpers.models.sampling import Listener, Request
+from helpers.models.server import Client
 from helpers.models.text import think_span
 from helpers.settings import Sampling, Server
 
 
 def request_for(
-    subject: Subject,
+    subject: LoadedModel,
     name: str,
     prompt: Sequence[int],
     sampling: Sampling,
@@ -23,6 +23,7 @@ def request_for(
 
     The name sets the seed. A request with no room for more tokens has already stopped.
     """
+    subject.require_embeddings(prompt, f"The prompt of {name!r}")
     limit = min(sampling.max_new_tokens, subject.context - len(prompt))
     seed = int(digest([sampling.seed, name])[:7], 16)
     request = Request(list(map(int, prompt)), limit, seed, name=name)
@@ -36,7 +37,7 @@ def request_for(
 
 
 def complete(
-    subject: Subject,
+    subject: LoadedModel,
     requests: list[Request],
     sampling: Sampling,
     server: Server | None = None,
@@ -45,13 +46,13 @@ def complete(
     """Generate into each request that has not stopped, on a server if one is given."""
     todo = [request for request in requests if request.stop is None]
     if server:
-        remote.run(server, subject, todo, sampling, listener or Listener())
+        Client(server, subject, sampling, listener or Listener()).run(todo)
     else:
         Decoder(subject, sampling, listener).run(todo)
 
 
 def generate(
-    subject: Subject,
+    subject: LoadedModel,
     prompts: dict[str, list[int]],
     sampling: Sampling,
     server: Server | None = None,
@@ -64,9 +65,12 @@ def generate(
     return requests
 
 
-def trace_of(subject: Subject, request: Request, hardware: str) -> Trace:
-    """Decode a request that has stopped."""
+def trace_of(subject: LoadedModel, request: Request, hardware: str) -> Trace:
+    """Decode what a request has so far."""
     tokens = [] if request.stop == "refused" else request.tokens
     text = subject.tokenizer.decode(tokens)
     think = think_span(subject.tokenizer.decode(request.prompt), text)
-    return Trace(request.prompt, tokens, str(request.stop), think, text, hardware)
+    stop = request.stop or "length"  # one that was interrupted goes on as if cut off
+    return Trace(
+        request.prompt, tokens, stop, think, text, hardware, server=request.server
+    )

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import torch
 from torch import Tensor, nn
 
 from helpers.errors import StudyError
@@ -52,6 +53,17 @@ def module(network: Network, site: Site) -> nn.Module:
         "mlp": family.mlp,
     }
     return blocks(network)[site.layer].get_submodule(paths[site.part])
+
+
+def device_of(part: nn.Module) -> torch.device:
+    """Where a module, or a network's first module, computes, even if offloaded."""
+    for each in part.modules():
+        hook = getattr(each, "_hf_hook", None)
+        if getattr(hook, "offload", False):
+            return torch.device(hook.execution_device)  # type: ignore[union-attr]
+        for weight in each.parameters(recurse=False):
+            return weight.device
+    raise ValueError("The module has no weights.")
 
 
 def output_logits(network: Network, normed: Tensor) -> Tensor:

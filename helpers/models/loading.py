@@ -1,11 +1,11 @@
 """Loads a tokenizer and weights at a precision, and checks that they work."""
 
-import logging
+from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
-from functools import cache, cached_property
-from importlib import import_module
+from functools import cached_property
+from tempfile import TemporaryDirectory
 from typing import Any, get_args
-from unittest.mock import patch
 
 import torch
 import transformers
@@ -13,75 +13,29 @@ from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
     AutoTokenizer,
-    BitsAndBytesConfig,
     GenerationConfig,
 )
 from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
+from helpers.environment import cores
 from helpers.errors import StudyError, one_line, unknown
 from helpers.models import checks
 from helpers.models.architectures import Architecture, architecture
+from helpers.models.arithmetic import use_onednn
+from helpers.models.checkpoints import shape_of
 from helpers.models.hooks import Network
+from helpers.models.placement import placement, require_memory, weight_budget
+from helpers.models.quantisation import precision_options
+from helpers.models.untrained import reinitialise
 from helpers.settings import Precision
 
-
-@cache
-def bitsandbytes() -> Any:
-    """Imported without `get_kernel`, through which it would run code from the hub."""
-    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)
-    with patch.object(import_module("kernels"), "get_kernel", None):
-        return import_module("bitsandbytes")
-
-
-def _options(precision: Precision) -> dict[str, Any]:
-    """Quantised weights compute in half precision on CUDA, float32 on the CPU."""
-    cuda = torch.cuda.is_available()
-    halves = {"bf16": torch.bfloat16, "fp16": torch.float16}
-    halves |= {"nf4": torch.bfloat16, "int8": torch.float16} if cuda else {}
-    dtype = halves.get(precision, torch.float32)
-    options = {"dtype": dtype, "device_map": "auto" if cuda else "cpu"}
-    if precision in ("nf4", "int8"):
-        bitsandbytes()
-        options["quantization_config"] = BitsAndBytesConfig(
-            load_in_8bit=precision == "int8",
-            load_in_4bit=precision == "nf4",
-            bnb_4bit_quant_type="nf4",
-            bnb_4bit_compute_dtype=dtype,
-        )
-    return options
-
-
-@torch.no_grad()
-def reinitialise(network: Network) -> None:
-    """Give a network seeded random weights in place, so a quantised one still fits."""
-    bnb = bitsandbytes()
-    norm_weight = architecture(network.config.model_type).norm_weight
-    for index, part in enumerate(network.modules()):
-        quantised = isinstance(part, bnb.nn.Linear4bit | bnb.nn.Linear8bitLt)
-        seeded = None
-        for name, weight in list(part.named_parameters(recurse=False)):
-            if name == "bias":
-                weight.zero_()
-                continue
-            if weight.ndim == 1:
-                weight.fill_(norm_weight)
-                continue
-            seeded = seeded or torch.Generator(weight.device).manual_seed(index)
-            size = (part.out_features, part.in_features) if quantised else weight.shape
-            fresh = torch.empty(size, dtype=network.dtype, device=weight.device)
-            fresh.normal_(0, network.config.initializer_range, generator=seeded)
-            if isinstance(part, bnb.nn.Linear4bit):
-                packed = bnb.nn.Params4bit(fresh, False, quant_type="nf4", module=part)
-                part.weight = packed.to(weight.device)
-            elif quantised:
-                part.weight = bnb.nn.Int8Params(fresh.cpu(), False).to(weight.device)
-            else:
-                weight.copy_(fresh)
+# A multimodal wrapper keeps the weights of its text blocks under these names.
+TEXT_WEIGHTS = {r"^language_model\.": "", r"^model\.language_model\.": "model."}
 
 
 @dataclass
-class Subject:
-    """A model under study. Its tokenizer and weights each load on first use.
+class LoadedModel:
+    """A checkpoint at one precision. Its tokenizer and network load on first use.
 
     Attributes:
         source: A hub id or a folder.
@@ -92,6 +46,7 @@ class Subject:
         rope_base: A rotary base to use in place of the checkpoint's.
         batch_tokens: The most tokens in one forward pass, unless one text has more.
         batch_traces: The most traces generated at once.
+        memory_gb: The most of the weights to hold in memory. By default, what is free.
     """
 
     source: str
@@ -102,6 +57,7 @@ class Subject:
     rope_base: float | None = None
     batch_tokens: int = field(default=2048, compare=False)  # shrinks if memory runs out
     batch_traces: int = 64
+    memory_gb: float | None = None
 
     def __post_init__(self) -> None:
         if self.precision not in get_args(Precision):
@@ -118,9 +74,14 @@ class Subject:
             raise StudyError(f"Cannot load {self.source}: {one_line(error)}") from error
 
     @cached_property
-    def config(self) -> Any:
+    def _saved_config(self) -> Any:
         checks.refuse_adapter(self.source, self.revision)
-        config = self._load(AutoConfig)
+        return self._load(AutoConfig)
+
+    @cached_property
+    def config(self) -> Any:
+        """The transformers config, or that of the text blocks of a wrapper."""
+        config = getattr(self._saved_config, "text_config", self._saved_config)
         architecture(config.model_type, self.source)
         if self.rope_base:
             if "rope_theta" not in (getattr(config, "rope_parameters", None) or {}):
@@ -142,7 +103,20 @@ class Subject:
         rope = getattr(self.config, "rope_parameters", None) or {}
         if rope.get("rope_type") == "longrope":
             return rope["original_max_position_embeddings"]
-        return self.config.max_position_embeddings
+        stated = self.config.max_position_embeddings
+        if rope.get("rope_type") == "yarn":
+            original = rope.get("original_max_position_embeddings") or stated
+            return max(stated, int(original * (rope.get("factor") or 1)))
+        return stated
+
+    def require_embeddings(self, ids: Sequence[int], name: str) -> None:
+        """Stop at a token that was added to the tokenizer and not to the weights."""
+        if len(ids) and (largest := int(max(ids))) >= self.config.vocab_size:
+            token = self.tokenizer.convert_ids_to_tokens(largest)
+            raise StudyError(
+                f"{name} has the token {token!r} (id {largest}), for which "
+                f"{self.source} has no embedding: it has only {self.config.vocab_size}."
+            )
 
     @property
     def batch_rows(self) -> int | None:
@@ -151,7 +125,7 @@ class Subject:
 
     @cached_property
     def tokenizer(self) -> Any:
-        tokenizer = self._load(AutoTokenizer, config=self.config)
+        tokenizer = self._load(AutoTokenizer, config=self._saved_config)
         checks.check_round_trip(tokenizer, self.source)
         # transformers 5 drops this flag, through which the R1 distills ask for their
         # start token.
@@ -180,13 +154,35 @@ class Subject:
         vars(self).pop("network", None)
 
     @cached_property
+    def _scratch(self) -> TemporaryDirectory:
+        """For offloaded weights that cannot be read in place, as merged experts."""
+        return TemporaryDirectory()
+
+    def _options(self) -> dict[str, Any]:
+        """The precision and the placement, checked before any weights are fetched."""
+        shape = shape_of(self.source, self.config.to_dict())
+        budget = weight_budget(self.memory_gb)
+        require_memory(shape, self.precision, budget, self.source)
+        with torch.device("meta"):
+            empty = AutoModelForCausalLM.from_config(deepcopy(self.config))
+        options = precision_options(self.precision)
+        options.update(placement(empty, self.precision, self.memory_gb))
+        if options["device_map"] != "cpu":
+            options["offload_folder"] = self._scratch.name
+        if self.config is not self._saved_config:
+            options["key_mapping"] = TEXT_WEIGHTS
+        return options
+
+    @cached_property
     def network(self) -> Network:
         # transformers would keep the saved quantisation, whatever was asked for.
-        if (saved := checks.saved_precision(self.config)) not in (None, self.precision):
+        saved = checks.saved_precision(self._saved_config)
+        if saved not in (None, self.precision):
             raise StudyError(
                 f"{self.source} was saved in {saved}, so it cannot run at "
                 f"{self.precision}. Use the checkpoint that it was quantised from."
             )
+        torch.set_num_threads(min(torch.get_num_threads(), cores()))
         # cuDNN plans afresh for each key length, which changes at every decoding step.
         torch.backends.cuda.enable_cudnn_sdp(False)
         network, report = self._load(
@@ -196,12 +192,13 @@ class Subject:
             use_safetensors=True,
             use_kernels=False,  # or on CUDA it would fetch code from the hub
             output_loading_info=True,
-            **_options(self.precision),
+            **self._options(),
         )
         checks.check_network(
             network, report["missing_keys"], self.source, self.precision
         )
         network.eval().requires_grad_(False)
+        use_onednn(network)
         if self.untrained:
             reinitialise(network)
         if self.fluent:

@@ -1,6 +1,5 @@
 """A table of traces, and how it is graded and summed up. It needs no model."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from helpers.models.text import after_thinking, marker_pattern
+from helpers.redaction import printable
 from helpers.tasks.answers import grade
 from helpers.tasks.problem import Problem
 
@@ -25,6 +25,7 @@ class Trace:
         hardware: What it was written on.
         generated: How many of its tokens are new, and not from another stored entry.
         seconds: Its share of the time that those took.
+        server: The version of the server that wrote it, if one did and said.
     """
 
     prompt_ids: Sequence[int]
@@ -35,6 +36,7 @@ class Trace:
     hardware: str
     generated: int = 0
     seconds: float = 0.0
+    server: str = ""
 
 
 def trace_table(problems: list[Problem], traces: list[Trace]) -> pd.DataFrame:
@@ -106,12 +108,6 @@ def health(
     }
     shown = {name: "-" if pd.isna(x) else f"{x:.1%}" for name, x in named.items()}
     return {**shown, "mean tokens": f"{np.nan_to_num(found['mean_tokens']):.0f}"}
-
-
-def printable(text: str) -> str:
-    """Write out each control character, so that a text cannot command a terminal."""
-    controls = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
-    return re.sub(controls, lambda found: ascii(found[0])[1:-1], text)
 
 
 def with_markers(text: str, markers: list[str]) -> str:

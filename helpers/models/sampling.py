@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from helpers.progress import ignore
 from helpers.settings import Sampling
 
 FIRST_LOOK = 64  # of the likeliest tokens, which nearly always hold the choice
@@ -25,6 +26,7 @@ class Request:
         stop: Why it stopped: `end`, `length`, `too_long` or `refused`.
         name: What messages call it.
         refusal: What a server said in refusing it.
+        server: The version of the server that answered it.
     """
 
     prompt: list[int]
@@ -34,6 +36,7 @@ class Request:
     stop: str | None = None
     name: str = ""
     refusal: str = ""
+    server: str = field(default="", compare=False)
 
     @property
     def length(self) -> int:
@@ -51,10 +54,17 @@ class Request:
 
 @dataclass(frozen=True)
 class Listener:
-    """Is told of each request as it stops, and of each count of new tokens."""
+    """What is told of the work as it goes.
 
-    finished: Callable[[Request], object] = id
-    wrote: Callable[[int], object] = int
+    Attributes:
+        finished: Gets each request as it stops.
+        wrote: Gets each count of new tokens.
+        interrupted: Gets a request that has new tokens, and did not stop.
+    """
+
+    finished: Callable[[Request], object] = ignore
+    wrote: Callable[[int], object] = ignore
+    interrupted: Callable[[Request], object] = ignore
 
 
 def penalise(logits: Tensor, history: Tensor, penalty: float) -> Tensor:
@@ -64,21 +74,23 @@ def penalise(logits: Tensor, history: Tensor, penalty: float) -> Tensor:
     return logits.scatter_(1, history, lowered)
 
 
-def _pick(chance: Tensor, draws: Tensor, top_p: float) -> Tensor:
-    """Give the place that each draw falls on, among chances in falling order."""
-    total = (chance * (chance.cumsum(1) - chance < top_p)).cumsum(1)
+def _pick(probability: Tensor, draws: Tensor, top_p: float) -> Tensor:
+    """Give the place that each draw falls on, among probabilities in falling order."""
+    total = (probability * (probability.cumsum(1) - probability < top_p)).cumsum(1)
     return torch.searchsorted(total, draws * total[:, -1:])
 
 
-def _from_nucleus(chances: Tensor, draws: Tensor, top_p: float, width: int) -> Tensor:
+def _from_nucleus(
+    probabilities: Tensor, draws: Tensor, top_p: float, width: int
+) -> Tensor:
     """Choose as if all tokens were sorted, and sort only as many as each row needs."""
-    vocab = chances.shape[1]
-    chance, tokens = chances.topk(min(width, vocab))
+    vocab = probabilities.shape[1]
+    probability, tokens = probabilities.topk(min(width, vocab))
     if width >= vocab:
-        return tokens.gather(1, _pick(chance, draws, top_p))
-    total = chance.cumsum(1)
+        return tokens.gather(1, _pick(probability, draws, top_p))
+    total = probability.cumsum(1)
     if top_p < 1:
-        places = _pick(chance, draws, top_p)
+        places = _pick(probability, draws, top_p)
         beyond = total[:, -1] < top_p
     else:
         places = torch.searchsorted(total, draws)
@@ -86,7 +98,9 @@ def _from_nucleus(chances: Tensor, draws: Tensor, top_p: float, width: int) -> T
     chosen = tokens.gather(1, places.clamp(max=width - 1))
     if beyond.any():
         wider = width * WIDENING
-        chosen[beyond] = _from_nucleus(chances[beyond], draws[beyond], top_p, wider)
+        chosen[beyond] = _from_nucleus(
+            probabilities[beyond], draws[beyond], top_p, wider
+        )
     return chosen
 
 
@@ -103,7 +117,7 @@ def choose(logits: Tensor, requests: list[Request], sampling: Sampling) -> Tenso
     )
     if sampling.top_k:
         top, tokens = logits.topk(min(sampling.top_k, logits.shape[1]))
-        chance = (top / sampling.temperature).softmax(1)
-        return tokens.gather(1, _pick(chance, draws, sampling.top_p))
-    chances = (logits / sampling.temperature).softmax(1)
-    return _from_nucleus(chances, draws, sampling.top_p, FIRST_LOOK)
+        probability = (top / sampling.temperature).softmax(1)
+        return tokens.gather(1, _pick(probability, draws, sampling.top_p))
+    probabilities = (logits / sampling.temperature).softmax(1)
+    return _from_nucleus(probabilities, draws, sampling.top_p, FIRST_LOOK)

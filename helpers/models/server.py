@@ -1,20 +1,30 @@
-"""Generation through an OpenAI-compatible completions server, in token ids."""
+"""Generation on a completions server: many requests at once, with retries.
 
+Replies are streamed, so a request that is cut short keeps its tokens and goes on from
+them. A try counts against a request only if it brought no progress.
+"""
+
+import json
 import os
 import re
 import threading
 import time
+from base64 import b64encode
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from typing import Any
+from urllib.parse import unquote
 
 import requests
 from urllib3 import Retry
 from urllib3.exceptions import InvalidHeader
 
 from helpers.errors import StudyError, one_line
-from helpers.models.loading import Subject
+from helpers.models.completions import Completion, request_body
+from helpers.models.loading import LoadedModel
 from helpers.models.sampling import Listener, Request
+from helpers.redaction import hide, redacted
 from helpers.settings import Sampling, Server
 
 RETRIED = {408, 429, 500, 502, 503, 504}
@@ -23,38 +33,41 @@ FIRST_WAIT = 1.0  # seconds, doubled at each retry
 FAILURES_IN_A_ROW = 3  # after which no more requests are sent
 
 
-class Refused(Exception):
-    """A prompt that the server will not take."""
+class Interrupted(Exception):
+    """A try that failed, and why. Another may follow after `wait` seconds."""
+
+    def __init__(self, cause: str, wait: float = 0, is_final: bool = False) -> None:
+        super().__init__(cause)
+        self.wait = wait
+        self.is_final = is_final
 
 
-def _body(request: Request, sampling: Sampling, name: str, stops: set[int]) -> dict:
-    """Every setting is sent, or the server would take the checkpoint's defaults."""
-    return {
-        "model": name,
-        "prompt": request.prompt + request.tokens,
-        "max_tokens": request.limit - len(request.tokens),
-        "temperature": sampling.temperature,
-        "top_p": sampling.top_p,
-        "top_k": sampling.top_k or -1,
-        "min_p": 0.0,
-        "repetition_penalty": sampling.repetition_penalty,
-        "repeat_penalty": sampling.repetition_penalty,  # llama.cpp's name
-        "presence_penalty": 0.0,
-        "frequency_penalty": 0.0,
-        # A trace that goes on must not draw the random numbers of its start again.
-        "seed": request.seed + len(request.tokens),
-        "stop_token_ids": sorted(stops),
-        "return_token_ids": True,
-        "logprobs": 1,  # llama.cpp gives token ids only with these
-    }
+def _api_key() -> str:
+    """The key, without the line ending that a file may have left on it."""
+    key = os.environ.get("STUDY_API_KEY", "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise StudyError(
+            "STUDY_API_KEY holds a line break or another character that cannot be sent."
+        )
+    return key
 
 
-def _aborted(reply: Any) -> bool:
-    """Whether the server dropped the request, as vLLM does when it restarts."""
-    try:
-        return reply["choices"][0]["finish_reason"] == "abort"
-    except (LookupError, TypeError):
-        return False
+def _address(server: Server) -> tuple[str, dict[str, str]]:
+    """The endpoint, and the headers that carry a key or the address's password."""
+    url = server.url.strip()
+    headers = {}
+    if key := "" if server.launch else _api_key():
+        headers["Authorization"] = f"Bearer {key}"
+    if found := re.fullmatch(r"(?s)(\w+://)?(.*)@([^@]*)", url):
+        scheme, login, rest = found.groups("")
+        encoded = b64encode(unquote(login).encode()).decode()
+        password = login.partition(":")[2] or login
+        hide(password, unquote(password), encoded)
+        headers["Authorization"] = f"Basic {encoded}"
+        url = scheme + rest
+    base, mark, query = url.partition("?")
+    hide(*re.findall(r"=([^&]+)", query))
+    return f"{base.rstrip('/')}/completions{mark}{query}", headers
 
 
 def _asked_wait(reply: requests.Response) -> float:
@@ -64,141 +77,138 @@ def _asked_wait(reply: requests.Response) -> float:
     return 0
 
 
-def _post(server: Server, body: dict, give_up: threading.Event) -> dict:
-    url = f"{server.url.rstrip('/')}/completions"
-    key = None if server.launch else os.environ.get("STUDY_API_KEY")
-    headers = {"Authorization": f"Bearer {key}"} if key else {}
-    wait = 0.0
-    for attempt in range(server.retries + 1):
-        time.sleep(wait)
-        wait = FIRST_WAIT * 2**attempt
-        try:
-            with requests.Session() as session:
-                session.trust_env = not server.launch  # no proxy for one of our own
-                reply = session.post(
-                    url, json=body, headers=headers, timeout=server.timeout
-                )
-            content = reply.json() if reply.ok else None
-        except requests.RequestException as error:
-            cause = one_line(error)
-        else:
-            if _aborted(content):
-                cause = "it gave up the request (finish reason `abort`)"
-            elif content is not None:
-                return content
-            else:
-                said = " ".join(reply.text.split())[:200]
+def _chunks(reply: requests.Response) -> Iterator[Any]:
+    """The events of a stream, or the one body of a server that does not stream."""
+    if "event-stream" not in reply.headers.get("Content-Type", ""):
+        yield reply.json()
+        return
+    # Without chunked encoding, a larger read would hold back what has arrived.
+    for line in reply.iter_lines(None if reply.raw.chunked else 1):
+        if line.startswith(b"data:") and b"[DONE]" not in line[:16]:
+            yield json.loads(line.removeprefix(b"data:"))
+
+
+class Client:
+    """Sends one model's requests to a server."""
+
+    def __init__(
+        self,
+        server: Server,
+        subject: LoadedModel,
+        sampling: Sampling,
+        listener: Listener,
+    ) -> None:
+        self.server = server
+        self.sampling = sampling
+        self.listener = listener
+        self.name = server.name or subject.source
+        self.stops = subject.stop_ids
+        self.vocab = subject.config.vocab_size
+        self.url, self.headers = _address(server)
+        self.give_up = threading.Event()
+        self.last_token = -float("inf")  # when any request last got one
+
+    def _stream(self, request: Request, completion: Completion) -> None:
+        """Make one try, and gather its reply or mark the request as refused."""
+        body = request_body(request, self.sampling, self.name, self.stops)
+        if self.server.logprobs:
+            body["logprobs"] = 1
+        with requests.Session() as session:
+            session.trust_env = not self.server.launch  # no proxy for one of our own
+            session.headers.update(self.headers)
+            timeout = self.server.timeout
+            reply = session.post(self.url, json=body, stream=True, timeout=timeout)
+            if not reply.ok:
+                said = " ".join(redacted(reply.text).split())[:200]
                 cause = f"status {reply.status_code}, {said}"
-                if reply.status_code in REFUSED:
-                    raise Refused(cause)
-                if reply.status_code not in RETRIED:
-                    break
-                wait = max(wait, _asked_wait(reply))
-        if give_up.is_set():
-            break
-    shown = re.sub(r"//[^/]*@", "//", url)  # without a password
-    raise StudyError(f"The server at {shown} failed on try {attempt + 1}: {cause}")
+                if reply.status_code not in REFUSED:
+                    is_final = reply.status_code not in RETRIED
+                    raise Interrupted(cause, _asked_wait(reply), is_final)
+                request.stop = "refused"
+                request.refusal = cause
+                return
+            for chunk in _chunks(reply):
+                if isinstance(chunk, dict) and "error" in chunk:
+                    raise Interrupted(redacted(str(chunk["error"]))[:200])
+                if count := completion.add(chunk):
+                    self.last_token = time.monotonic()
+                    self.listener.wrote(count)
+        if completion.reason == "abort":  # as vLLM does when it restarts
+            raise Interrupted("it gave up the request (finish reason `abort`)")
+        if completion.reason is None:
+            raise Interrupted("its reply ended with no finish reason")
 
-
-def _checked_ids(request: Request, reply: dict, name: str, vocab: int) -> list[int]:
-    """The reply's own ids, since tokenising its text again could give other ones."""
-    limit = request.limit - len(request.tokens)
-    try:
-        choice = reply["choices"][0]
-        ids = choice.get("token_ids")
-        if ids is None:
-            ids = [token["id"] for token in choice["logprobs"]["content"]]
-        reason = choice["finish_reason"]
-        prompt_count = reply["usage"]["prompt_tokens"]
-        new_count = reply["usage"]["completion_tokens"]
-    except (LookupError, TypeError, AttributeError) as error:
-        raise StudyError(
-            "The server's reply lacks token ids, token counts or a finish reason. "
-            "It must support `return_token_ids`."
-        ) from error
-    if (served := reply.get("model", name)) != name:
-        raise StudyError(
-            f"The server answered as {served!r}, and was asked for {name!r}. If these "
-            "are the same weights, set the model's `server.name`."
-        )
-    if (prompt_count, new_count) != (request.length, len(ids)):
-        raise StudyError(
-            f"The server counted {prompt_count} prompt and {new_count} new tokens, but "
-            f"was sent {request.length} and returned {len(ids)} ids."
-        )
-    for token in ids:
-        if type(token) is not int or not 0 <= token < vocab:
-            raise StudyError(
-                f"The server returned the id {token!r}, which is outside the model's "
-                f"vocabulary of {vocab}. It may be serving another model."
-            )
-    if len(ids) > limit:
-        raise StudyError(
-            f"The server returned {len(ids)} tokens, past the limit of {limit}."
-        )
-    if reason not in ("stop", "length"):
-        raise StudyError(f"The server ended a trace for the reason {reason!r}.")
-    if reason == "length" and len(ids) < limit:
-        raise StudyError(
-            f"The server stopped for length after {len(ids)} of {limit} "
-            "tokens. Start it with a longer context."
-        )
-    return ids
-
-
-def run(
-    server: Server,
-    subject: Subject,
-    todo: list[Request],
-    sampling: Sampling,
-    listener: Listener,
-) -> None:
-    """Generate into each request, several at a time.
-
-    A request that fails does not stop the others, unless several fail in a row. Those
-    under way still finish, and the first failure is then raised.
-    """
-    name = server.name or subject.source
-    stops = subject.stop_ids
-    vocab = subject.config.vocab_size
-    give_up = threading.Event()
-
-    def complete(request: Request) -> int:
-        if give_up.is_set():
-            return 0
+    def _try(self, request: Request) -> Interrupted | None:
+        """Add what one try brings to a request, and return what cut it short."""
+        completion = Completion(self.name, self.vocab)
+        failure = None
         try:
-            reply = _post(server, _body(request, sampling, name, stops), give_up)
-        except Refused as refusal:
-            request.stop = "refused"
-            request.refusal = str(refusal)
-            return 0
-        ids = _checked_ids(request, reply, name, vocab)
-        end = next((k for k, token in enumerate(ids) if token in stops), None)
-        cut_off = end is None and reply["choices"][0]["finish_reason"] == "length"
-        request.tokens = request.tokens + ids[:end]
-        request.stop = "length" if cut_off else "end"
-        return len(ids)
+            self._stream(request, completion)
+        except Interrupted as error:
+            failure = error
+        except (requests.RequestException, json.JSONDecodeError) as error:
+            failure = Interrupted(one_line(error))
+        if failure is None and request.stop is None:
+            completion.check(request)
+        request.server = completion.version or request.server
+        for token in completion.ids:
+            if request.stop is None:
+                request.take(token, self.stops)
+        if completion.reason == "stop" and failure is None:
+            request.stop = "end"
+        if completion.ids and request.stop is None:
+            self.listener.interrupted(request)
+        return failure
 
-    failures = []
-    in_a_row = 0
-    pool = ThreadPoolExecutor(server.requests)
-    try:
-        futures = {pool.submit(complete, request): request for request in todo}
-        for future in as_completed(futures):
-            request = futures[future]
-            try:
-                listener.wrote(future.result())
-            except StudyError as error:
-                failures.append(f"{error} (problem {request.name!r})")
-                in_a_row += 1
-                if in_a_row >= FAILURES_IN_A_ROW:
-                    give_up.set()
-            if request.stop:
-                in_a_row = 0
-                listener.finished(request)
-    finally:
-        give_up.set()
-        pool.shutdown(wait=False, cancel_futures=True)
-    if failures:
-        left = sum(request.stop is None for request in todo)
-        raise StudyError(f"{failures[0]}. Finished traces are kept; {left} are left.")
+    def complete(self, request: Request) -> None:
+        """Generate into a request until it stops, or until too many tries fail."""
+        tries = 0
+        while request.stop is None and not self.give_up.is_set():
+            before = len(request.tokens)
+            start = time.monotonic()
+            failure = self._try(request)
+            if failure is None or request.stop:
+                return
+            # A request that timed out while others got tokens was only in a queue.
+            timed_out = time.monotonic() - start >= self.server.timeout
+            if len(request.tokens) > before or (timed_out and self.last_token > start):
+                tries = 0
+                continue
+            tries += 1
+            if failure.is_final or tries > self.server.retries:
+                raise StudyError(
+                    f"The server at {self.url} failed on try {tries}: {failure}"
+                )
+            self.give_up.wait(max(failure.wait, FIRST_WAIT * 2 ** (tries - 1)))
+
+    def run(self, todo: list[Request]) -> None:
+        """Generate into each request, several at a time.
+
+        A request that fails does not stop the others, unless several fail in a row.
+        Those under way still finish, and the first failure is then raised.
+        """
+        failures = []
+        in_a_row = 0
+        pool = ThreadPoolExecutor(self.server.requests)
+        try:
+            futures = {pool.submit(self.complete, request): request for request in todo}
+            for future in as_completed(futures):
+                request = futures[future]
+                try:
+                    future.result()
+                except StudyError as error:
+                    failures.append(f"{error} (problem {request.name!r})")
+                    in_a_row += 1
+                    if in_a_row >= FAILURES_IN_A_ROW:
+                        self.give_up.set()
+                if request.stop:
+                    in_a_row = 0
+                    self.listener.finished(request)
+        finally:
+            self.give_up.set()
+            pool.shutdown(wait=False, cancel_futures=True)
+        if failures:
+            left = sum(request.stop is None for request in todo)
+            raise StudyError(
+                f"{failures[0]}. Finished traces are kept; {left} are left."
+            )

@@ -45,6 +45,8 @@ class Slots:
     Attributes:
         history: The ids in each slot (slots, tokens), for the repetition penalty. Past
             its end, a slot repeats an id that it already holds.
+        prefix: For each block, the keys and values of the tokens with which every text
+            starts (2, 1, heads, tokens, head size). A prefill then skips those tokens.
         first: The slot of the first row of the coming forward pass.
         positions: In a decoding step, where each row writes. None in a prefill.
     """
@@ -53,6 +55,7 @@ class Slots:
         self.device = device
         self.call_tokens = CALL_TOKENS.get(device.type, CALL_TOKENS["cuda"])
         self.layers: dict[int, Tensor] = {}
+        self.prefix: dict[int, Tensor] = {}
         self.history = torch.zeros(0, 0, dtype=torch.long, device=device)
         self.count = 0
         self.capacity = 0
@@ -93,8 +96,15 @@ class Slots:
             used = cache[:, : len(order), :, :tokens]
             used.copy_(used[:, order])
 
+    def keep_prefix(self, slot: int, tokens: int) -> None:
+        """Take the first tokens of a slot as the start of every later text."""
+        self.prefix = {
+            layer: cache[:, slot : slot + 1, :, :tokens].clone()
+            for layer, cache in self.layers.items()
+        }
+
     def start_prefill(self, first: int, texts: list[list[int]]) -> None:
-        """Give these texts the slots from `first` on."""
+        """Assign these texts the slots from `first` on."""
         self.first = first
         self.positions = None
         for slot, ids in enumerate(texts, first):
@@ -139,6 +149,11 @@ class Slots:
         rows, heads, tokens, size = k.shape
         cache = self.layers[layer][:, self.first : self.first + rows]
         if self.positions is None:
+            if self.prefix:
+                start = self.prefix[layer].expand(-1, rows, -1, -1, -1)
+                k = torch.cat([start[0], k], 2)
+                v = torch.cat([start[1], v], 2)
+                tokens = k.shape[2]
             cache[0, :, :, :tokens] = k
             cache[1, :, :, :tokens] = v
             return _prefill(q, k, v, scale, window, cap)
@@ -175,15 +190,15 @@ def _masked(
 def _prefill(
     q: Tensor, k: Tensor, v: Tensor, scale: float, window: int | None, cap: float | None
 ) -> Tensor:
-    """Attend causally within fresh prompts."""
+    """Attend causally within fresh prompts, whose last tokens the queries are."""
     tokens = k.shape[2]
     window = min(window or tokens, tokens)
-    if window == tokens and not cap:
+    if window == tokens == q.shape[2] and not cap:
         return scaled_dot_product_attention(
             q, k, v, is_causal=True, scale=scale, enable_gqa=True
         )
     everything = torch.ones(tokens, tokens, dtype=torch.bool, device=k.device)
-    mask = everything.tril().triu(1 - window)
+    mask = everything.tril().triu(1 - window)[-q.shape[2] :]
     sharing = q.shape[1] // k.shape[1]
     keys = k.repeat_interleave(sharing, 1)
     values = v.repeat_interleave(sharing, 1)

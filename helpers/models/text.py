@@ -11,6 +11,7 @@ from helpers.errors import StudyError
 
 OPEN, CLOSE = "<think>", "</think>"
 ANSWER_CUE = "\nAnswer:"
+QUOTED = r"'[^']*'" + r'|"[^"]*"'
 SLOT = "\ue000"  # a private-use character that stands for the question
 # Some chat templates write today's date. Defined ahead of them, this macro makes it
 # 26 July 2024 on every day, which is the date that Llama 3's templates fall back on.
@@ -21,9 +22,15 @@ FIXED_DATE = (
 )
 
 
+def start_ids(tokenizer: Any) -> list[int]:
+    """What a tokenizer puts before a text. What it puts after one is never used."""
+    whole = tokenizer.encode("a")
+    return whole[: whole.index(continuation_ids(tokenizer, "a")[0])]
+
+
 def plain_ids(tokenizer: Any, text: str) -> list[int]:
     """Text from a dataset, in which a special token's name is only text."""
-    return tokenizer.encode(text, split_special_tokens=True)
+    return start_ids(tokenizer) + continuation_ids(tokenizer, text)
 
 
 def continuation_ids(tokenizer: Any, text: str) -> list[int]:
@@ -34,6 +41,20 @@ def continuation_ids(tokenizer: Any, text: str) -> list[int]:
 def cued_ids(tokenizer: Any, prompt: str) -> list[int]:
     """Encode a bare prompt and a cue after which the next token is the answer."""
     return plain_ids(tokenizer, prompt) + continuation_ids(tokenizer, ANSWER_CUE)
+
+
+def require_options(tokenizer: Any, options: dict, source: str) -> None:
+    """Stop at an option, such as a thinking switch, that would change nothing."""
+    template = tokenizer.get_chat_template() if tokenizer.chat_template else ""
+    tags = " ".join(re.findall(r"(?s)\{[{%].*?[%}]\}", template))
+    names = set(re.findall(r"\w+", re.sub(QUOTED, "", tags)))
+    for option in options.keys() - names:
+        switches = sorted(name for name in names if re.search("think|reason", name))
+        hint = f" It reads {', '.join(switches)}." if switches else ""
+        raise StudyError(
+            f"The chat template of {source} does not read `{option}`, so "
+            f"template.{option} would change nothing.{hint}"
+        )
 
 
 def chat_ids(tokenizer: Any, question: str, options: dict) -> list[int]:
@@ -119,7 +140,7 @@ def marker_numbers(
     pieces = [piece[token] for token in ids]
     ends = np.cumsum([len(text) for text in pieces])
     numbers = np.full(len(ids), -1)
-    for word in marker_pattern(markers).finditer("".join(pieces)):
+    for word in marker_pattern(markers).finditer("".join(pieces)) if markers else []:
         first, last = np.searchsorted(ends, [word.start(), word.end() - 1], "right")
         numbers[first : last + 1] = (word.lastindex or 0) - 1
     return numbers

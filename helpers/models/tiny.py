@@ -17,7 +17,10 @@ END, TURN = "<|endoftext|>", "<|turn|>"
 MARKERS = " So Wait Therefore"
 TEMPLATE = "{{ bos_token }}{{ messages[0].content }}" + TURN
 THINKING = "<think>\n"
-SWITCHED = "{% if enable_thinking is false %}<think>\n\n</think>\n\n{% endif %}"
+SWITCHED = (
+    "{% if enable_thinking is false %}<think>\n\n</think>\n\n"
+    "{% else %}OTHERWISE{% endif %}"
+)
 
 
 def configuration(shape: Shape, **options: Any) -> Any:
@@ -68,10 +71,9 @@ def make_checkpoint(
         eos_token=END,
     )
     if shape.architecture != "gpt2":
-        ending = THINKING if reasoning else ""
-        if shape.architecture == "qwen3":
-            ending = SWITCHED
-        tokenizer.chat_template = TEMPLATE + ending
+        opens = reasoning and shape.architecture != "qwen3"
+        ending = THINKING if opens else ""
+        tokenizer.chat_template = TEMPLATE + SWITCHED.replace("OTHERWISE", ending)
     config = configuration(shape, bos_token_id=0, eos_token_id=0, **options)
     with torch.random.fork_rng([]):
         torch.manual_seed(0)

@@ -9,14 +9,27 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 
+import psutil
+
 GRACE_SECONDS = 3
+RELEASE_SECONDS = 60  # for killed processes to give back a GPU's memory
 
 
 def _signal_group(process: subprocess.Popen, number: int) -> None:
     with suppress(ProcessLookupError):
         os.killpg(process.pid, number)
+
+
+def _group_is_alive(group: int) -> bool:
+    for process in psutil.process_iter(["status"]):
+        with suppress(ProcessLookupError):
+            is_member = os.getpgid(process.pid) == group
+            if is_member and process.info["status"] != psutil.STATUS_ZOMBIE:
+                return True
+    return False
 
 
 def main() -> None:
@@ -35,6 +48,9 @@ def main() -> None:
     threading.Thread(target=end_with_input, daemon=True).start()
     status = process.wait()
     _signal_group(process, signal.SIGKILL)  # any children that it left behind
+    deadline = time.monotonic() + RELEASE_SECONDS
+    while _group_is_alive(process.pid) and time.monotonic() < deadline:
+        time.sleep(0.1)
     sys.exit(status if status >= 0 else 128 - status)
 
 

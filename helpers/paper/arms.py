@@ -18,8 +18,8 @@ def with_arms(study: Findings, name: str, notebook: str) -> pd.DataFrame:
     """Read a notebook's table, and give each model's rows its `arm`."""
     arms = {}
     for manifest in study.results.manifests.values():
-        finetune = manifest["settings"]["model"].get("finetune") or {}
-        arms[manifest["model"]] = ARMS[finetune.get("reply")]
+        finetune = manifest.settings["model"].get("finetune") or {}
+        arms[manifest.model] = ARMS[finetune.get("reply")]
     table = study.read(name, notebook=notebook)
     order = list(ARMS.values())
     table = table.assign(arm=table.model.map(arms))

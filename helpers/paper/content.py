@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -13,11 +13,12 @@ from IPython.display import Markdown
 from helpers.analysis.verdicts import MIN_SEEDS
 from helpers.config import load_config
 from helpers.paper.cells import NotRun
-from helpers.paper.findings import Findings
+from helpers.paper.findings import Findings, picked, require_column
 from helpers.paper.markdown import listed, spread, text
-from helpers.paper.report import OVERRIDES
 from helpers.project import TEMPLATE
-from helpers.results.comparison import OWN, differences
+from helpers.results.comparison import OWN, differing_settings
+from helpers.results.manifest import Manifest
+from helpers.results.report import OVERRIDES
 from helpers.results.tables import Results
 from helpers.settings import Claim, Config
 
@@ -31,13 +32,11 @@ def paper_config() -> Config:
     return load_config(json.loads(os.environ.get(OVERRIDES, "[]")))
 
 
-def _problems_used(manifest: dict) -> int:
+def _problems_used(manifest: Manifest) -> int:
     """How many problems of the main task a notebook probed."""
-    study = manifest["settings"]["study"]
-    available = manifest["inputs"][manifest["tasks"][study["task"]]]["spec"]["read"]
-    return manifest.get("used", {}).get(
-        study["task"], min(study["problems"], available)
-    )
+    study = manifest.settings["study"]
+    available = manifest.problems_of(study["task"])["read"]
+    return manifest.used.get(study["task"], min(study["problems"], available))
 
 
 class Paper:
@@ -45,9 +44,11 @@ class Paper:
 
     def __init__(self, config: Config | None = None) -> None:
         self.config = config or paper_config()
-        self.results = Results(self.config.shown, self.config.rehearse)
+        self.results = Results(
+            [study.results for study in self.config.shown], self.config.rehearse
+        )
         self._studies: dict[str, Findings] = {}
-        self._table = cache(self.results.table)
+        self._table = cache(partial(self.results.table, sound=True))
         self.models = self.results.models.reindex(columns=ABOUT)
         self.labels = dict(zip(self.models.model, self.models.label, strict=True))
         self.verdicts = self.results.verdicts(self.config.verdicts)
@@ -58,12 +59,7 @@ class Paper:
         Raises:
             NotRun: If there is no such row.
         """
-        table = self._table(name)
-        if rows and len(table):
-            try:
-                table = table.query(rows)
-            except pd.errors.UndefinedVariableError as error:
-                raise NotRun from error  # the table was written without that column
+        table = picked(self._table(name), name, rows)
         if table.empty:
             raise NotRun
         return table
@@ -105,6 +101,7 @@ class Paper:
             found = self.read(table, rows)
         except NotRun:
             return Markdown("not run")
+        require_column(found, table, column)
         phrases = []
         small = found.model.isin(self.models.model[self.models.parameters < SMALL])
         models = models or small.nunique() > 1
@@ -135,9 +132,7 @@ class Paper:
 
     def trial(self) -> Markdown | None:
         """Say why nothing can be decided, if every result has too few seeds."""
-        settings = [
-            manifest["settings"] for manifest in self.results.manifests.values()
-        ]
+        settings = [manifest.settings for manifest in self.results.manifests.values()]
         seeds = max((each["probe"]["seeds"] for each in settings), default=MIN_SEEDS)
         if seeds >= MIN_SEEDS:
             return None
@@ -167,15 +162,14 @@ class Paper:
 
     def differences(self) -> pd.DataFrame:
         """Give each setting in which results differ, with each value's models."""
-        return differences(self.results.manifests.values())
+        return differing_settings(self.results.manifests.values())
 
     def _unlike(self, claim: Claim) -> list[str]:
         """Name the settings that differ between the models that a claim compares."""
-        named = {model for check in claim.checks for model in check.models}
-        table = differences(
+        table = differing_settings(
             manifest
             for manifest in self.results.manifests.values()
-            if manifest["notebook"] == claim.notebook and manifest["model"] in named
+            if manifest.notebook == claim.notebook and manifest.model in claim.models
         )
         return [name for name in table.setting.unique() if not name.startswith(OWN)]
 
@@ -229,21 +223,21 @@ class Paper:
         """Give each model with the settings that it ran at, a row for each set."""
         rows = []
         for manifest in self.results.manifests.values():
-            settings = manifest["settings"]
+            settings = manifest.settings
             study = settings["study"]
             probe = settings["probe"]
-            if study["task"] not in manifest["tasks"]:
+            if study["task"] not in manifest.tasks:
                 continue
-            specs = [about.get("spec", {}) for about in manifest["inputs"].values()]
+            specs = [each.spec for each in manifest.inputs.values()]
             written = {
                 f"{s['engine']}, {s['precision']}" for s in specs if "engine" in s
             }
             own_limit = settings["model"]["sampling"]["max_new_tokens"]
             rows.append(
                 {
-                    "Model": manifest["about"]["label"],
-                    "Training": manifest["about"]["training"],
-                    "Weights": manifest["about"]["precision"],
+                    "Model": manifest.subject.label,
+                    "Training": manifest.subject.training,
+                    "Weights": manifest.subject.precision,
                     "Traces": "; ".join(sorted(written)) or None,
                     "Study": study["name"],
                     "Task": study["task"],

@@ -2,18 +2,37 @@
 
 import textwrap
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from IPython.display import Markdown, display
 
 from helpers.config import load_config
-from helpers.errors import StudyError
+from helpers.errors import StudyError, unknown
+from helpers.layout import Layout
 from helpers.paper.cells import NotRun
 from helpers.results.tables import Results
 from helpers.results.verify import require_current
 from helpers.settings import Claim, Config
+
+
+def require_column(table: pd.DataFrame, name: str, column: str) -> None:
+    """Stop at a column that a table with rows does not have."""
+    if column not in table:
+        raise unknown(f"column of the table {name}", column, table.columns)
+
+
+def picked(table: pd.DataFrame, name: str, rows: str | None) -> pd.DataFrame:
+    """The rows of a table that a query picks, or all of them."""
+    if not rows or table.empty:
+        return table
+    try:
+        return table.query(rows)
+    except pd.errors.UndefinedVariableError as error:
+        raise StudyError(
+            f"The query {rows!r} of the table {name} fails: {error}. Its columns are "
+            f"{', '.join(table.columns)}."
+        ) from error
 
 
 class Findings:
@@ -23,25 +42,25 @@ class Findings:
         self.config = config
         self.study = study
 
-    def _folder(self) -> Path:
-        folder = self.config.root / "results" / self.study
+    def _layout(self) -> Layout:
+        own = Layout(self.config.project, self.config.root, self.study)
         beside = not self.config.asked_studies and self.study in self.config.beside
-        if not (beside or folder in self.config.shown):
+        if not (beside or own.name in [study.name for study in self.config.shown]):
             raise NotRun
-        return folder
+        return own
 
     @cached_property
     def results(self) -> Results:
-        folder = self._folder()
-        require_current(self.config, folder)
-        if not (results := Results([folder])).manifests:
+        layout = self._layout()
+        require_current(self.config, layout)
+        if not (results := Results([layout.results])).manifests:
             raise NotRun
         return results
 
     @cached_property
     def claims(self) -> dict[str, Claim]:
         """The rules that belong to this study."""
-        self._folder()
+        self._layout()
         claims = load_config([f"study={self.study}"]).verdicts
         return {name: rule for name, rule in claims.items() if rule.study == self.study}
 
@@ -55,9 +74,9 @@ class Findings:
         self, name: str, rows: str | None = None, notebook: str | None = None
     ) -> pd.DataFrame:
         """Read a table over the study's models, or the rows that a query picks."""
-        if (table := self.results.table(name, notebook)).empty:
+        if (table := self.results.table(name, notebook, sound=True)).empty:
             raise NotRun
-        return table.query(rows) if rows else table
+        return picked(table, name, rows)
 
     def require(self, holds: pd.Series | bool, statement: str) -> None:
         """Stop the render unless there are rows, and a statement holds of each."""

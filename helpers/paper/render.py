@@ -13,11 +13,12 @@ import nbformat
 from helpers.config import load_config
 from helpers.errors import StudyError, unknown
 from helpers.files import write_atomically
+from helpers.layout import MAIN
 from helpers.paper.content import paper_config
-from helpers.paper.report import OVERRIDES, run_report
+from helpers.results.report import OVERRIDES, run_report
 from helpers.results.variants import with_variant
 from helpers.results.verify import require_current
-from helpers.settings import MAIN, Config
+from helpers.settings import Config
 
 
 def faults(html: str) -> list[str]:
@@ -31,9 +32,9 @@ def _check(config: Config) -> None:
     """Stop at a rehearsal, or at a table that is altered, missing or stale."""
     if config.rehearse:
         raise StudyError("A rehearsal has random weights, and cannot go in the paper.")
-    if config.variant and not any(study.exists() for study in config.shown):
+    if config.variant and not any(study.results.exists() for study in config.shown):
         kept = [
-            path.name.partition("--")[2] for path in config.root.glob("results/*--*")
+            study.variant for study in config.layout.with_results() if study.variant
         ]
         raise unknown("variant", config.variant, [MAIN, *kept])
     for study in config.shown:
@@ -54,7 +55,7 @@ def shown_config(overrides: list[str]) -> Config:
     """Compose the paper's settings, and check the tables that it will show."""
     config = load_config(overrides)
     trial, _ = with_variant(config)
-    if trial.results.exists():  # the overrides of a run show what that run wrote
+    if trial.layout.results.exists():  # the overrides of a run show what that run wrote
         config = trial
     _check(config)
     return config

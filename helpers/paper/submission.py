@@ -11,7 +11,7 @@ from helpers.errors import StudyError
 from helpers.files import write_atomically
 from helpers.paper.markdown import text
 from helpers.paper.render import quarto, shown_config
-from helpers.paper.report import VECTOR
+from helpers.results.report import VECTOR
 from helpers.settings import Author, Config
 
 TEMPLATE = Path(__file__).with_name("template.tex")

@@ -1,20 +1,23 @@
 """What every pass states: what it reads, its key, its cost and how it is made."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from helpers.models.configured import ConfiguredModel
+from helpers import environment
+from helpers.models.model import Model
+from helpers.models.runtime import Runtime
 from helpers.passes import find_pass
-from helpers.settings import Precision, Study
-from helpers.store import Shard
+from helpers.settings import Precision, Server, Study
+from helpers.store import Entry, Shard
 from helpers.tasks.problem import Problem
 from helpers.tasks.selection import Selection
 
 if TYPE_CHECKING:
-    from helpers.models.loading import Subject
+    from helpers.models.loading import LoadedModel
 
 STATE_BYTES = 4  # states are stored in float32
 ACTIVATION_BYTES = 2  # and computed in half precision
@@ -41,10 +44,6 @@ class Job:
         return find_pass(self.kind)
 
     @property
-    def writes_traces(self) -> bool:
-        return self.kind == "traces"
-
-    @property
     def traces(self) -> "Job | None":
         """The job that writes the traces which this one reads, if it reads any."""
         return Job("traces", self.task) if self.model_pass.reads_traces else None
@@ -65,12 +64,50 @@ class Batch:
     Attributes:
         index: The number of the shard.
         problems: Its problems.
-        traces: Their stored traces, if the pass reads or writes traces.
+        traces: Their stored traces, if the pass reads traces.
     """
 
     index: int
     problems: list[Problem]
     traces: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Work:
+    """A job with its place in the store.
+
+    Attributes:
+        job: The job.
+        entry: Where its shards go.
+        problems: All of its problems.
+        source: The entry of the traces that it reads, if it reads any.
+        peers: Gives the problems of each task on which the study runs the same pass.
+    """
+
+    job: Job
+    entry: Entry
+    problems: list[Problem]
+    source: Entry | None
+    peers: Callable[[], dict[str, list[Problem]]]
+
+    def problems_of(self, index: int) -> list[Problem]:
+        """The problems of one shard."""
+        size = self.entry.spec["shard"]
+        return self.problems[index * size : (index + 1) * size]
+
+    def problems_left(self) -> list[Problem]:
+        """The problems of the shards that are not yet stored."""
+        return [p for index in self.entry.missing() for p in self.problems_of(index)]
+
+    def batch(self, index: int) -> Batch:
+        """What one shard is made from."""
+        problems = self.problems_of(index)
+        if self.source is None:
+            return Batch(index, problems, pd.DataFrame())
+        same_shards = self.source.spec["shard"] == self.entry.spec["shard"]
+        traces = self.source.table(shard=index if same_shards else None)
+        is_wanted = traces.id.isin([problem.id for problem in problems])
+        return Batch(index, problems, traces[is_wanted])
 
 
 @dataclass(frozen=True)
@@ -118,19 +155,24 @@ class Pass(ABC):
 
     Attributes:
         folder: The part of the store that holds its results.
+        stage: The first value of `stage=` that makes it.
         version: Part of its key. Raise it whenever the output changes.
         reads_traces: Whether it reads the stored traces as well as the problems.
         reads_graphs: Whether it reads the problems of the graph probe.
         costly: Whether it reads only `study.mechanism_problems` problems, and is
             dropped by `study.passes=false`.
+        is_reused_by_problem: Whether other entries take single rows from its own. They
+            then need its spec to lead to the stored problems.
         forward_passes: How many times it runs the model over each token.
     """
 
     folder = "states"
+    stage = "gpu"
     version = 1
     reads_traces = False
     reads_graphs = False
     costly = False
+    is_reused_by_problem = False
     forward_passes = 1
 
     def problems(self, selection: Selection, study: Study) -> list[Problem]:
@@ -141,6 +183,10 @@ class Pass(ABC):
             return selection.depth[: study.mechanism_problems]
         return selection.depth
 
+    def limit(self, study: Study, task: str) -> int | None:
+        """The most problems of a task that it reads, if the study sets a limit."""
+        return study.trace_count(task) if self.reads_traces else None
+
     def probed(self, selection: Selection, study: Study) -> list[Problem]:
         """List the problems on which a notebook will fit probes for this pass."""
         return self.problems(selection, study)
@@ -149,10 +195,23 @@ class Pass(ABC):
         """List the texts of a problem that go through the model."""
         return [problem.prompt]
 
-    def check(self, model: ConfiguredModel, job: Job) -> None:  # noqa: B027
+    def check(self, model: Model, job: Job) -> None:  # noqa: B027
         """Raise a StudyError if the pass cannot be exact for this model and task."""
 
-    def layers(self, model: ConfiguredModel, job: Job) -> list[int]:
+    def check_tokenizer(self, model: Model, subject: "LoadedModel") -> None:  # noqa: B027
+        """Raise a StudyError if the tokenizer cannot write this pass's prompts."""
+
+    def server(self, model: Model) -> Server | None:
+        """The server that does the computing, if this process does not."""
+        return None
+
+    def precision(self, model: Model, job: Job) -> str:
+        """The precision of the weights that do the computing."""
+        if server := self.server(model):
+            return server.precision
+        return job.precision or model.settings.precision
+
+    def layers(self, model: Model, job: Job) -> list[int]:
         """List the layers to read: all for a main task, and otherwise a few."""
         is_main = job.task in model.config.study.main_tasks and not self.reads_graphs
         if is_main and not job.untrained:
@@ -163,15 +222,15 @@ class Pass(ABC):
         """Say how many problems go in one shard."""
         return study.shard
 
-    def key(self, model: ConfiguredModel, job: Job) -> dict[str, Any]:
-        """Give every setting that `make` reads, beyond the model and the problems."""
+    def key(self, model: Model, job: Job) -> dict[str, Any]:
+        """Every setting that `make` reads, beyond the model and the problems."""
         return {"layers": self.layers(model, job)}
 
-    def arrays(self, model: ConfiguredModel, job: Job) -> int:
+    def arrays(self, model: Model, job: Job) -> int:
         """Count the arrays of states that are stored for each row."""
         return 0
 
-    def usage(self, model: ConfiguredModel, job: Job, work: Workload) -> Usage:
+    def usage(self, model: Model, job: Job, work: Workload) -> Usage:
         """Estimate what the whole job takes."""
         shape = model.shape
         length = work.prompt_tokens
@@ -188,6 +247,45 @@ class Pass(ABC):
             memory=work.weights + activations,
         )
 
+    def share_to_compute(self, work: Work) -> float:
+        """The share of a job for which the model has still to run."""
+        return len(work.entry.missing()) / work.entry.spec["shards"]
+
+    def review(self, model: Model, work: Work) -> None:
+        """Look at what is stored before a run spends anything, and stop at a fault."""
+        work.entry.check()
+
+    def shard(
+        self, subject: "LoadedModel", spec: dict[str, Any], batch: Batch
+    ) -> Shard:
+        """Make one shard, and note in it what made it."""
+        shard = self.make(subject, spec, batch)
+        shard.notes = {
+            "tokens": 0,
+            "problems": len(batch.problems),
+            "hardware": environment.hardware(),
+            "versions": environment.versions(),
+            "attention": subject.architecture.kernel,
+            "dtype": str(subject.network.dtype) if subject.loaded else None,
+            "rope": getattr(subject.config, "rope_parameters", None),
+            **shard.notes,
+        }
+        return shard
+
+    def fill(self, runtime: Runtime, work: Work) -> None:
+        """Make and store each shard that a job lacks."""
+        subject = runtime.load(work.job.precision, work.job.untrained)
+        progress = runtime.progress
+        progress.begin(str(work.job), len(work.problems_left()))
+
+        def make(index: int) -> Shard:
+            shard = self.shard(subject, work.entry.spec, work.batch(index))
+            progress.add_tokens(shard.notes["tokens"])
+            progress.advance(shard.notes["problems"])
+            return shard
+
+        work.entry.fill(make)
+
     @abstractmethod
-    def make(self, subject: "Subject", spec: dict[str, Any], batch: Batch) -> Shard:
+    def make(self, subject: "LoadedModel", spec: dict[str, Any], batch: Batch) -> Shard:
         """Make one shard. Settings come from `spec` alone, so the key covers them."""

@@ -9,25 +9,30 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from helpers.models.configured import ConfiguredModel
+from helpers.models.architectures import block_parameters
+from helpers.models.arithmetic import in_float32
 from helpers.models.extraction import read, replayed
-from helpers.models.hooks import Network, Site, module, output_logits
+from helpers.models.hooks import Network, Site, device_of, module, output_logits
+from helpers.models.model import Model
 from helpers.models.text import continuation_ids, marker_mask
 from helpers.passes.base import Batch, Job, Pass, Usage, Workload
 from helpers.store import Shard
 from helpers.tasks.problem import Problem
 
 if TYPE_CHECKING:
-    from helpers.models.loading import Subject
+    from helpers.models.loading import LoadedModel
 
 CHUNK_VALUES = 2**24  # logits held at once: 64 MB, however long the trace
 
 
 def logits(network: Network, states: Tensor) -> Tensor:
-    """A block's output (tokens, hidden), through the final norm afresh and the head."""
+    """A block's output (tokens, hidden), through the final norm afresh and the head.
+
+    They are computed in float32, since bf16 rounds a logit of 16 to the nearest 0.125.
+    """
     norm = module(network, Site("norm"))
-    states = states.to(next(norm.parameters()).device, network.dtype)
-    return output_logits(network, norm(states)).float()
+    with in_float32(network):
+        return output_logits(network, norm(states.to(device_of(norm), torch.float32)))
 
 
 @torch.no_grad()
@@ -55,7 +60,7 @@ def _tail(count: int, _: Site, __: int, states: Tensor) -> Tensor:
 
 
 def lens(
-    subject: "Subject",
+    subject: "LoadedModel",
     problems: list[Problem],
     traces: pd.DataFrame,
     layers: list[int],
@@ -92,19 +97,20 @@ def lens(
 class Lens(Pass):
     """Reads each layer of each trace through the model's own output head."""
 
+    version = 2
     reads_traces = True
     costly = True
 
-    def key(self, model: ConfiguredModel, job: Job) -> dict[str, Any]:
+    def key(self, model: Model, job: Job) -> dict[str, Any]:
         return {"layers": self.layers(model, job), "markers": model.config.markers}
 
-    def usage(self, model: ConfiguredModel, job: Job, work: Workload) -> Usage:
+    def usage(self, model: Model, job: Job, work: Workload) -> Usage:
         heads = len(self.layers(model, job)) * model.shape.vocab * model.shape.hidden
-        slower = 1 + heads / model.shape.block_parameters
+        slower = 1 + heads / block_parameters(model.shape)
         work = replace(work, token_seconds=work.token_seconds * slower)
         return super().usage(model, job, work)
 
-    def make(self, subject: "Subject", spec: dict[str, Any], batch: Batch) -> Shard:
+    def make(self, subject: "LoadedModel", spec: dict[str, Any], batch: Batch) -> Shard:
         return lens(
             subject, batch.problems, batch.traces, spec["layers"], spec["markers"]
         )

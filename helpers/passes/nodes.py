@@ -11,9 +11,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from helpers.models.configured import ConfiguredModel
 from helpers.models.extraction import Text, read
 from helpers.models.hooks import Site
+from helpers.models.model import Model
 from helpers.models.pools import pool_plain_text
 from helpers.models.text import continuation_ids, plain_ids
 from helpers.passes.base import Batch, Job, Pass
@@ -21,11 +21,11 @@ from helpers.store import Shard
 from helpers.tasks.problem import Problem
 
 if TYPE_CHECKING:
-    from helpers.models.loading import Subject
+    from helpers.models.loading import LoadedModel
 
 
 def node_states(
-    subject: "Subject",
+    subject: "LoadedModel",
     problems: list[Problem],
     layers: list[int],
     pool: str,
@@ -71,13 +71,13 @@ class Nodes(Pass):
     def texts(self, problem: Problem) -> list[str]:
         return [self.opening or problem.prompt, *problem.nodes]
 
-    def key(self, model: ConfiguredModel, job: Job) -> dict[str, Any]:
+    def key(self, model: Model, job: Job) -> dict[str, Any]:
         return {"layers": self.layers(model, job), "pool": model.config.study.pool}
 
-    def arrays(self, model: ConfiguredModel, job: Job) -> int:
+    def arrays(self, model: Model, job: Job) -> int:
         return len(self.layers(model, job))
 
-    def make(self, subject: "Subject", spec: dict[str, Any], batch: Batch) -> Shard:
+    def make(self, subject: "LoadedModel", spec: dict[str, Any], batch: Batch) -> Shard:
         return node_states(
             subject, batch.problems, spec["layers"], spec["pool"], self.opening
         )

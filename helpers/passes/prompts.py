@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from helpers.models.configured import ConfiguredModel
 from helpers.models.extraction import Text, read
 from helpers.models.hooks import named_layers
+from helpers.models.model import Model
 from helpers.models.pools import Pooler, Tokens, pools_of
 from helpers.models.text import ANSWER_CUE, continuation_ids, cued_ids
 from helpers.passes.base import Batch, Job, Pass
@@ -15,11 +15,11 @@ from helpers.store import Shard
 from helpers.tasks.problem import Problem
 
 if TYPE_CHECKING:
-    from helpers.models.loading import Subject
+    from helpers.models.loading import LoadedModel
 
 
 def prompt_states(
-    subject: "Subject", problems: list[Problem], layers: list[int]
+    subject: "LoadedModel", problems: list[Problem], layers: list[int]
 ) -> Shard:
     """Pool each prompt that fits the context. Only the pool `answer` reads the cue."""
     cue = len(continuation_ids(subject.tokenizer, ANSWER_CUE))
@@ -49,13 +49,13 @@ class Prompts(Pass):
 
     version = 2
 
-    def key(self, model: ConfiguredModel, job: Job) -> dict[str, Any]:
+    def key(self, model: Model, job: Job) -> dict[str, Any]:
         return {"layers": self.layers(model, job), "pools": list(pools_of("prompts"))}
 
-    def arrays(self, model: ConfiguredModel, job: Job) -> int:
+    def arrays(self, model: Model, job: Job) -> int:
         return len(pools_of("prompts")) * len(named_layers(self.layers(model, job)))
 
-    def make(self, subject: "Subject", spec: dict[str, Any], batch: Batch) -> Shard:
+    def make(self, subject: "LoadedModel", spec: dict[str, Any], batch: Batch) -> Shard:
         return prompt_states(subject, batch.problems, spec["layers"])
 
 

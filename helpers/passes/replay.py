@@ -9,9 +9,9 @@ import pandas as pd
 from torch import Tensor
 
 from helpers.analysis.tokens import TokenStatistics
-from helpers.models.configured import ConfiguredModel
 from helpers.models.extraction import read, replayed
 from helpers.models.hooks import Site, named_layers
+from helpers.models.model import Model
 from helpers.models.pools import Pooler, Tokens, marker_pool, pools_of
 from helpers.models.replies import NO_TRACE, graded
 from helpers.models.text import marker_numbers, problem_span
@@ -19,10 +19,11 @@ from helpers.passes.base import Batch, Job, Pass
 from helpers.store import Shard
 
 if TYPE_CHECKING:
-    from helpers.models.loading import Subject
+    from helpers.models.loading import LoadedModel
 
 
-def _tokens(tokenizer: Any, trace: dict, markers: list[str]) -> Tokens:
+def trace_tokens(tokenizer: Any, trace: dict, markers: list[str]) -> Tokens:
+    """Which tokens of a row of traces are the problem, the template and the markers."""
     prompt = len(trace["prompt_ids"])
     own = problem_span(tokenizer, trace["prompt_ids"], trace["problem"])
     special = np.isin(trace["trace_ids"], list(tokenizer.added_tokens_decoder))
@@ -62,7 +63,7 @@ def _rows(traces: pd.DataFrame, pooler: Pooler, markers: list[str]) -> pd.DataFr
 
 
 def trace_states(
-    subject: "Subject",
+    subject: "LoadedModel",
     traces: pd.DataFrame,
     layers: list[int],
     markers: list[str],
@@ -78,7 +79,7 @@ def trace_states(
     """
     texts = replayed(traces)
     written = traces[~traces.stop.isin(NO_TRACE)].to_dict("records")
-    tokens = [_tokens(subject.tokenizer, trace, markers) for trace in written]
+    tokens = [trace_tokens(subject.tokenizer, trace, markers) for trace in written]
     sums = {f"sum_{word}": marker_pool(word) for word in markers}
     pooler = Pooler(pools_of(pass_name) | sums, tokens, few_layers)
     names = named_layers(layers)
@@ -105,7 +106,7 @@ class Replay(Pass):
     version = 2
     reads_traces = True
 
-    def key(self, model: ConfiguredModel, job: Job) -> dict[str, Any]:
+    def key(self, model: Model, job: Job) -> dict[str, Any]:
         return {
             "layers": self.layers(model, job),
             "few_layers": [] if job.untrained or job.precision else model.few_layers,
@@ -114,13 +115,13 @@ class Replay(Pass):
             "token_statistics": job == Job("replay", model.config.study.task),
         }
 
-    def arrays(self, model: ConfiguredModel, job: Job) -> int:
+    def arrays(self, model: Model, job: Job) -> int:
         key = self.key(model, job)
         rare = sum(each.few_layers for each in pools_of("replay").values())
         everywhere = (len(key["pools"]) - rare) * len(named_layers(key["layers"]))
         return everywhere + (rare + len(key["markers"])) * len(key["few_layers"])
 
-    def make(self, subject: "Subject", spec: dict[str, Any], batch: Batch) -> Shard:
+    def make(self, subject: "LoadedModel", spec: dict[str, Any], batch: Batch) -> Shard:
         traces = batch.traces.assign(
             problem=[problem.prompt for problem in batch.problems],
             correct=graded(batch.traces, batch.problems),

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from helpers.models.configured import ConfiguredModel
 from helpers.models.hooks import named_layers
-from helpers.models.lessons import reply_ids, written_proof
+from helpers.models.model import Model
 from helpers.models.pools import pools_of
-from helpers.models.text import question_ids
+from helpers.models.supervision import reply_ids, written_proof
+from helpers.models.text import question_ids, require_options
 from helpers.passes.base import Batch, Job, Pass
 from helpers.passes.replay import trace_states
 from helpers.store import Shard
 from helpers.tasks.problem import Problem
 
 if TYPE_CHECKING:
-    from helpers.models.loading import Subject
+    from helpers.models.loading import LoadedModel
 
 
 class Worked(Pass):
@@ -29,7 +29,7 @@ class Worked(Pass):
     def texts(self, problem: Problem) -> list[str]:
         return [problem.prompt, written_proof(problem)]
 
-    def key(self, model: ConfiguredModel, job: Job) -> dict[str, Any]:
+    def key(self, model: Model, job: Job) -> dict[str, Any]:
         return {
             "layers": self.layers(model, job),
             "pools": list(pools_of("worked")),
@@ -37,10 +37,13 @@ class Worked(Pass):
             "template": model.settings.template,
         }
 
-    def arrays(self, model: ConfiguredModel, job: Job) -> int:
+    def check_tokenizer(self, model: Model, subject: "LoadedModel") -> None:
+        require_options(subject.tokenizer, model.settings.template, model.name)
+
+    def arrays(self, model: Model, job: Job) -> int:
         return len(pools_of("worked")) * len(named_layers(self.layers(model, job)))
 
-    def make(self, subject: "Subject", spec: dict[str, Any], batch: Batch) -> Shard:
+    def make(self, subject: "LoadedModel", spec: dict[str, Any], batch: Batch) -> Shard:
         options = spec["instruction"], spec["template"]
         rows = []
         for problem in batch.problems:

@@ -9,11 +9,19 @@ from numpy.typing import ArrayLike
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
+from sklearn.neighbors import NearestNeighbors
 
 # Rows are copies if they differ by less than this, in standard deviations of a feature.
 # Reading one text in two batches changes its float32 state by about that much.
 TOLERANCE = 1e-4
-SKETCH = 8  # random directions along which rows are compared
+# Lower precisions change it by far more, and by no fixed amount. Rows are near copies
+# if every other row is this many times as far from them as they are from one another.
+ISOLATION = 2.5
+# A set of near copies is at most this share of the rows. A larger one is a class.
+LARGEST_SHARE = 1 / 15
+MOST_NEIGHBOURS = 256
+COARSE = 8  # directions that are enough to find exact copies
+SKETCH = 64  # random directions along which rows are compared
 # From so few features, such as a token count, a linear probe can memorise nothing.
 FEW_FEATURES = 2
 
@@ -28,6 +36,21 @@ def merged(groups: np.ndarray, copies: ArrayLike) -> np.ndarray:
     copy = pd.factorize(pd.Series(copies))[0]
     count = groups.max() + 1
     return _components(count + copy.max() + 1, groups, count + copy)[groups]
+
+
+def _near_copies(points: np.ndarray) -> np.ndarray:
+    """A label for each point (points,) that only its isolated neighbours share."""
+    count = min(int(LARGEST_SHARE * len(points)), MOST_NEIGHBOURS)
+    if count < 2:
+        return np.arange(len(points))
+    distances, neighbours = NearestNeighbors(n_neighbors=count).fit(points).kneighbors()
+    is_jump = distances[:, 1:] > ISOLATION * distances[:, :-1]
+    # A point's near copies are its neighbours up to the last jump in distance.
+    is_copy = np.cumsum(is_jump[:, ::-1], axis=1)[:, ::-1] > 0
+    first, rank = is_copy.nonzero()
+    shape = len(points), len(points)
+    links = coo_array((np.ones(len(first)), (first, neighbours[first, rank])), shape)
+    return connected_components(links * links.T, directed=False)[1]
 
 
 def copies_among(states: np.ndarray, graphs: np.ndarray | None = None) -> np.ndarray:
@@ -45,7 +68,11 @@ def copies_among(states: np.ndarray, graphs: np.ndarray | None = None) -> np.nda
     sketch = centred @ directions / np.sqrt(directions.size)
     if graphs is not None:
         sketch = pd.DataFrame(sketch).groupby(graphs).mean().to_numpy()
-    distinct, index = np.unique(sketch.round(6), axis=0, return_inverse=True)
+    coarse = sketch[:, :COARSE] * np.sqrt(SKETCH / COARSE)
+    distinct, index = np.unique(coarse.round(6), axis=0, return_inverse=True)
     close = KDTree(distinct).query_pairs(TOLERANCE, output_type="ndarray")
     labels = _components(len(distinct), *close.T)[index]
+    _, first_rows = np.unique(labels, return_index=True)
+    labels = _near_copies(sketch[first_rows])[labels]
+    labels = pd.factorize(labels)[0]
     return labels if graphs is None else labels[graphs]

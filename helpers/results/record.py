@@ -1,14 +1,14 @@
 """Gathers what one notebook read and found, and writes it with its manifest."""
 
 import time
-from typing import Any
 
 import pandas as pd
 
-from helpers.jobs.weights import Weights
-from helpers.models.configured import ConfiguredModel
-from helpers.results import provenance
+from helpers.models.architectures import block_parameters
+from helpers.models.model import Model
+from helpers.results.currency import keep_local_paths
 from helpers.results.evidence import Evidence, evidence_table, reasons, require_measures
+from helpers.results.manifest import About, Input, Manifest
 from helpers.results.tables import csv_bytes, write_results
 from helpers.results.variants import keep_replaced
 from helpers.store import Entry
@@ -25,7 +25,7 @@ class Record:
         inputs: What the manifest says of each store entry that was read.
     """
 
-    def __init__(self, notebook: str, model: ConfiguredModel) -> None:
+    def __init__(self, notebook: str, model: Model) -> None:
         self.notebook = notebook
         self.model = model
         self.claims = {
@@ -36,53 +36,53 @@ class Record:
         self.tables: dict[str, pd.DataFrame] = {}
         self.tasks: dict[str, str] = {}
         self.used: dict[str, int] = {}
-        self.inputs: dict[str, dict[str, Any]] = {}
+        self.inputs: dict[str, Input] = {}
         self._start = time.perf_counter()
 
     def add_task(self, task: str, entry: Entry) -> None:
         """Note the stored problems of a task."""
         self.tasks[task] = entry.name
-        self.inputs[entry.name] = {**provenance.lineage(entry), "task": entry.name}
+        self.inputs[entry.name] = Input.of(entry, entry.name)
 
     def add_input(self, entry: Entry, source: Entry | None) -> None:
         """Note an entry that was made from an earlier input, or from none."""
-        task = self.inputs[source.name]["task"] if source else None
-        self.inputs[entry.name] = {**provenance.lineage(entry), "task": task}
+        task = self.inputs[source.name].task if source else None
+        self.inputs[entry.name] = Input.of(entry, task)
 
-    def _about_model(self) -> dict[str, Any]:
+    def _about_model(self) -> About:
         model = self.model
         shape = model.shape
-        return {
-            "label": model.label,
-            "id": model.settings.public_id,
-            "revision": model.checkpoint.revision,
-            "parameters": shape.block_parameters + shape.vocab * shape.hidden,
-            "blocks": shape.blocks,
-            "layers": model.layers,
-            "base": model.settings.base,
-            "training": model.settings.training,
-            "reasoning": model.settings.reasoning,
-            "precision": model.settings.precision,
-        }
+        return About(
+            label=model.label,
+            id=model.settings.public_id,
+            revision=model.checkpoint.revision,
+            parameters=block_parameters(shape) + shape.vocab * shape.hidden,
+            blocks=shape.blocks,
+            layers=model.layers,
+            base=model.settings.base,
+            training=model.settings.training,
+            reasoning=model.settings.reasoning,
+            precision=model.settings.precision,
+        )
 
     def write(self, evidence: Evidence) -> None:
         """Write the tables, the evidence and the manifest under `results/`."""
         config = self.model.config
         require_measures(evidence, self.claims)
-        manifest = provenance.record(config, self.notebook, self.model.name)
-        manifest.update(
-            about=self._about_model(),
-            seconds=round(time.perf_counter() - self._start, 1),
-            tasks=self.tasks,
-            used=self.used,
-            inputs=self.inputs,
-            rules={name: claim.digest for name, claim in self.claims.items()},
-            unmeasured=reasons(evidence),
-        )
-        if self.model.settings.finetune:
-            manifest["finetuning"] = Weights(self.model).about()
+        manifest = Manifest.begin(config, self.notebook, self.model.name)
+        manifest.about = self._about_model()
+        manifest.seconds = round(time.perf_counter() - self._start, 1)
+        manifest.tasks = self.tasks
+        manifest.used = self.used
+        manifest.inputs = self.inputs
+        manifest.rules = {name: claim.digest for name, claim in self.claims.items()}
+        manifest.unmeasured = reasons(evidence)
+        if self.model.finetuned:
+            manifest.finetuning = self.model.finetuned.about()
+
         tables = {**self.tables, "evidence": evidence_table(evidence)}
-        folder = config.results / self.notebook / self.model.name
-        keep_replaced(config, folder, {k: csv_bytes(v) for k, v in tables.items()})
+        folder = config.layout.result(self.notebook, self.model.name)
+        as_stored = {name: csv_bytes(table) for name, table in tables.items()}
+        keep_replaced(config.layout, folder, as_stored)
         write_results(folder, tables, manifest)
-        provenance.keep_places(config, folder)
+        keep_local_paths(config, folder)

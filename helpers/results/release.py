@@ -1,8 +1,5 @@
 """Exports a study: its tables, figures, task metadata and a bundle."""
 
-import io
-import os
-import tarfile
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,10 +7,12 @@ import pandas as pd
 
 from helpers.config import load_config
 from helpers.errors import StudyError
-from helpers.files import file_digest, write_atomically
-from helpers.paper.report import figures, run_report
-from helpers.results import provenance
-from helpers.results.tables import ALL_MODELS, Results, csv_bytes, write_results
+from helpers.files import write_atomically
+from helpers.layout import ALL_MODELS
+from helpers.results.bundle import write_bundle
+from helpers.results.manifest import Manifest
+from helpers.results.report import figures, run_report
+from helpers.results.tables import Results, csv_bytes, write_results
 from helpers.results.verify import sources
 from helpers.store import Entry
 from helpers.tasks.selection import Selection
@@ -40,21 +39,21 @@ class Release:
     ) -> None:
         self.notebook = notebook
         self.config = config = load_config([*overrides, f"study={study}"])
-        self.results = Results([config.results], config.rehearse)
+        self.results = Results([config.layout.results], config.rehearse)
         if not self.results.manifests:
             raise StudyError(f"No results yet. Run `study run study={study}` first.")
-        self.folder = config.root / "release" / config.name
+        self.folder = config.layout.release
         self.inputs = {
             name: about
             for manifest in self.results.manifests.values()
-            for name, about in manifest["inputs"].items()
+            for name, about in manifest.inputs.items()
         }
 
     def tables(self, topics: dict[str, str]) -> pd.DataFrame:
         """Export each topic's table whole as CSV, and its last-block rows as LaTeX."""
         rows = []
         for topic, name in topics.items():
-            table = self.results.table(name)
+            table = self.results.table(name, sound=True)
             path = self.folder / "tables" / topic
             rows.append({"topic": topic, "rows": len(table) or "not run"})
             if table.empty:
@@ -80,10 +79,10 @@ class Release:
 
     def _tasks(self) -> dict[str, str]:
         manifests = self.results.manifests.values()
-        return {task: name for m in manifests for task, name in m["tasks"].items()}
+        return {task: name for m in manifests for task, name in m.tasks.items()}
 
     def _credit(self, entry: str) -> str | None:
-        return self.inputs[entry]["spec"]["task"]["credit"]
+        return self.inputs[entry].spec["task"]["credit"]
 
     def task_metadata(self) -> pd.DataFrame:
         """Depths and proof graphs, for each task whose file gives a `credit`."""
@@ -115,21 +114,21 @@ class Release:
     def _write_figures(self) -> dict[str, dict[str, str]]:
         """Save each figure of the report notebooks, and remove any other."""
         drawn = figures(run_report(self.config))
-        for path in self.config.figures.glob("*.png"):
+        for path in self.config.layout.figures.glob("*.png"):
             if path.name not in drawn:
                 path.unlink()
         return {
-            name: {"digest": write_atomically(self.config.figures / name, png)}
+            name: {"digest": write_atomically(self.config.layout.figures / name, png)}
             for name, png in drawn.items()
         }
 
     def finish(self, tables: dict[str, pd.DataFrame]) -> None:
         """Write tables over all models, the figures, and their manifest."""
         config = self.config
-        manifest = provenance.record(config, self.notebook, None)
-        manifest["figures"] = self._write_figures()
-        manifest["sources"] = sources(config.results)
-        write_results(config.results / self.notebook / ALL_MODELS, tables, manifest)
+        manifest = Manifest.begin(config, self.notebook, None)
+        manifest.figures = self._write_figures()
+        manifest.sources = sources(config.layout.results)
+        write_results(config.layout.result(self.notebook, ALL_MODELS), tables, manifest)
 
     def _bundled(self, activations: bool) -> list[Path]:
         """Store entries. With activations the fits stay out, to be made afresh."""
@@ -137,45 +136,16 @@ class Release:
         return [
             self.config.store / name
             for name, about in self.inputs.items()
-            if name.startswith(kinds)
-            and (not about["task"] or self._credit(about["task"]))
+            if name.startswith(kinds) and (not about.task or self._credit(about.task))
         ]
 
     def bundle(self) -> pd.Series:
         """A tar file laid out as a `root`, with SHA256SUMS inside and beside it."""
-        config, activations = self.config, self.config.study.activations
-        folders = [config.results, config.store / "pins", *self._bundled(activations)]
+        layout = self.config.layout
+        activations = self.config.study.activations
+        folders = [layout.results, layout.store / "pins", *self._bundled(activations)]
         folders += [self.folder / "tables", self.folder / "tasks"]
-        files = {
-            path.relative_to(config.root).as_posix(): path
-            for folder in folders
-            for path in sorted(folder.rglob("[!.]*"))
-            if path.is_file()
-        }
-        sums = "".join(
-            f"{file_digest(p)}  {name}\n" for name, p in files.items()
-        ).encode()
         path = self.folder / ("bundle-activations.tar" if activations else "bundle.tar")
-        partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-        try:
-            with tarfile.open(partial, "w") as archive:
-                for name, file in files.items():
-                    with file.open("rb") as content:
-                        archive.addfile(
-                            _member(name, os.fstat(content.fileno()).st_size), content
-                        )
-                archive.addfile(_member("SHA256SUMS", len(sums)), io.BytesIO(sums))
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-        line = f"{file_digest(path)}  {path.name}\n"
-        write_atomically(path.with_suffix(".tar.sha256"), line.encode())
+        count = write_bundle(path, layout.root, folders)
         size = round(path.stat().st_size / 1e6, 1)
-        return pd.Series({"file": path.name, "files": len(files), "megabytes": size})
-
-
-def _member(name: str, size: int) -> tarfile.TarInfo:
-    """Describe a file with no owner or time, so that a bundle is reproducible."""
-    member = tarfile.TarInfo(name)
-    member.size = size
-    return member
+        return pd.Series({"file": path.name, "files": count, "megabytes": size})

@@ -7,19 +7,20 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from helpers.analysis.verdicts import verdicts
 from helpers.errors import StudyError
-from helpers.files import read_record, write_atomically, write_record
+from helpers.files import write_atomically
+from helpers.layout import EXECUTED, MANIFEST, ResultName, result_folders
+from helpers.results.corrections import is_withdrawn
+from helpers.results.manifest import Manifest
 from helpers.settings import Claim
 
-MANIFEST = "manifest.json"
-EXECUTED = "notebook.ipynb"
-ALL_MODELS = "all"  # in place of a model, for a notebook that gathers them
 NAMES = {"model": str, "task": str, "detail": str}  # never read as numbers
+# Columns that release 0.1.0 did not write, with the one value that it knew.
+ADDED_COLUMNS = {"pools": {"protocol": "matched", "traces": "all"}}
 VERDICT_COLUMNS = [
     "claim",
     "notebook",
@@ -39,17 +40,17 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
 
 
 def write_results(
-    folder: Path, tables: dict[str, pd.DataFrame], manifest: dict[str, Any]
+    folder: Path, tables: dict[str, pd.DataFrame], manifest: Manifest
 ) -> None:
     """Replace a folder's tables, and then its manifest. Empty tables are left out."""
-    files = {
+    manifest.files = {
         f"{name}.csv": write_atomically(folder / f"{name}.csv", csv_bytes(table))
         for name, table in tables.items()
         if len(table)
     }
-    write_record(folder / MANIFEST, manifest | {"files": files})
+    manifest.write(folder)
     for path in [*folder.glob("*.csv"), folder / EXECUTED]:
-        if path.name not in files:
+        if path.name not in manifest.files:
             path.unlink(missing_ok=True)
 
 
@@ -58,11 +59,11 @@ def add_notebook(folder: Path, notebook: bytes) -> None:
     if not (folder / MANIFEST).exists():
         raise StudyError(
             f"It wrote nothing to {folder}. It must start a Run under the name "
-            f"{folder.parent.name!r}, and end with run.finish()."
+            f"{ResultName.of(folder).notebook!r}, and end with run.finish()."
         )
-    manifest = read_record(folder / MANIFEST)
-    manifest["files"][EXECUTED] = write_atomically(folder / EXECUTED, notebook)
-    write_record(folder / MANIFEST, manifest)
+    manifest = Manifest.read(folder)
+    manifest.files[EXECUTED] = write_atomically(folder / EXECUTED, notebook)
+    manifest.write(folder)
 
 
 class Results:
@@ -77,79 +78,102 @@ class Results:
     def __init__(self, studies: Iterable[Path], rehearsal: bool = False) -> None:
         latest = {}
         for study in studies:
-            for path in sorted(study.glob(f"*/*/{MANIFEST}")):
-                manifest = read_record(path)
-                if manifest["model"] and manifest["rehearsal"] == rehearsal:
-                    run = manifest["notebook"], manifest["model"]
-                    latest[run] = path.parent, manifest
-        ordered = sorted(latest.values(), key=lambda run: run[1]["about"]["parameters"])
-        self.manifests: dict[Path, dict[str, Any]] = dict(ordered)
+            for folder in result_folders(study):
+                if not (folder / MANIFEST).exists():
+                    continue
+                manifest = Manifest.read(folder)
+                if manifest.model and manifest.rehearsal == rehearsal:
+                    latest[manifest.notebook, manifest.model] = folder, manifest
+        ordered = sorted(latest.values(), key=lambda run: run[1].subject.parameters)
+        self.manifests: dict[Path, Manifest] = dict(ordered)
 
-        about = {each["model"]: each["about"] for each in self.manifests.values()}
-        uses = Counter(model["label"] for model in about.values())
+        about = {each.model: each.subject for each in self.manifests.values()}
+        uses = Counter(model.label for model in about.values())
         for manifest in self.manifests.values():
-            if uses[manifest["about"]["label"]] > 1:
-                manifest["about"]["label"] += f" ({manifest['model']})"
-        rows = [{"model": name, **model} for name, model in about.items()]
+            if uses[manifest.subject.label] > 1:
+                manifest.subject.label += f" ({manifest.model})"
+        rows = [{"model": name, **model.model_dump()} for name, model in about.items()]
         self.models = pd.DataFrame(rows)
 
-    def _parts(self, name: str) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+    def _parts(self, name: str, sound: bool) -> Iterator[tuple[Manifest, pd.DataFrame]]:
         for folder, manifest in self.manifests.items():
-            if f"{name}.csv" in manifest["files"]:
+            if sound and is_withdrawn(manifest, name):
+                continue
+            if f"{name}.csv" in manifest.files:
                 table = pd.read_csv(folder / f"{name}.csv", dtype=NAMES)
-                label = manifest["about"]["label"]
-                yield manifest, labelled(table, manifest["model"], label)
+                for column, value in ADDED_COLUMNS.get(name, {}).items():
+                    table[column] = table.get(column, value)
+                label = manifest.subject.label
+                yield manifest, labelled(table, str(manifest.model), label)
 
-    def table(self, name: str, notebook: str | None = None) -> pd.DataFrame:
-        """Join one table over all models. It is empty if no model has it."""
+    def table(
+        self, name: str, notebook: str | None = None, sound: bool = False
+    ) -> pd.DataFrame:
+        """One table joined over all models. It is empty if no model has it.
+
+        Args:
+            name: The table.
+            notebook: The notebook that wrote it, if several write one of that name.
+            sound: Leave out what was made by a pass or protocol since corrected.
+        """
         # Two notebooks with one source write the same table, which counts once.
         parts = {
-            manifest["model"]: table
-            for manifest, table in self._parts(name)
-            if notebook in (None, manifest["notebook"])
+            manifest.model: table
+            for manifest, table in self._parts(name, sound)
+            if notebook in (None, manifest.notebook)
         }
         return pd.concat(parts.values(), ignore_index=True) if parts else pd.DataFrame()
 
     @cached_property
-    def _evidence(self) -> list[tuple[dict[str, Any], pd.DataFrame]]:
-        return list(self._parts("evidence"))
+    def _evidence(self) -> list[tuple[Manifest, pd.DataFrame]]:
+        return list(self._parts("evidence", sound=True))
 
     def evidence(self, name: str, claim: Claim) -> pd.DataFrame:
-        """Join the evidence of the runs that were made under a rule as it stands."""
+        """The evidence of the runs that were made under a rule as it stands."""
         parts = [
             table
             for manifest, table in self._evidence
-            if manifest.get("rules", {}).get(name) == claim.digest
+            if manifest.rules.get(name) == claim.digest
         ]
         return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
 
-    def unable(self) -> list[str]:
-        """List the models whose answers to a task were not shown to beat guessing."""
-        return [
-            manifest["model"]
+    def at_chance(self) -> set[str]:
+        """The models whose answers to a task were not shown to beat guessing."""
+        return {
+            str(manifest.model)
             for manifest, table in self._evidence
             if (table.low[table.measure == "above_chance"] <= 0).any()
+        }
+
+    def _why_unmeasured(self, claim: Claim, models: list[str]) -> str:
+        """The reasons that some models' runs gave for lacking a claim's measures."""
+        reasons = [
+            manifest.unmeasured.get(check.measure)
+            for manifest in self.manifests.values()
+            if manifest.notebook == claim.notebook and manifest.model in models
+            for check in claim.checks
         ]
+        return "; ".join(filter(None, dict.fromkeys(reasons)))
 
     def verdicts(self, claims: dict[str, Claim]) -> pd.DataFrame:
         """Judge each claim as planned, and on each model that it does not name.
 
         The column `unable` lists the models behind a verdict that cannot do the task.
         """
-        unable = set(self.unable())
+        at_chance = self.at_chance()
         rows = []
         for name, claim in claims.items():
-            named = {model for check in claim.checks for model in check.models}
-            reasons = {
-                manifest["model"]: manifest["about"]["reasoning"]
+            is_reasoning = {
+                str(manifest.model): manifest.subject.reasoning
                 for manifest in self.manifests.values()
-                if manifest["notebook"] == claim.notebook
+                if manifest.notebook == claim.notebook
             }
             about = {"claim": name, "notebook": claim.notebook, "text": claim.text}
-            found = verdicts(claim, self.evidence(name, claim), reasons)
+            found = verdicts(claim, self.evidence(name, claim), is_reasoning)
             for scope, row in found.items():
-                models = named if scope == "plan" else {scope}
-                row["unable"] = ", ".join(sorted(models & unable))
+                models = claim.models if scope == "plan" else [scope]
+                row["unable"] = ", ".join(sorted(at_chance.intersection(models)))
+                row["reason"] = row["reason"] or self._why_unmeasured(claim, models)
                 rows.append({**about, "scope": scope, **row})
         return pd.DataFrame(rows, columns=VERDICT_COLUMNS)
 

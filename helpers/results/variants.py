@@ -6,38 +6,38 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from helpers.files import Damaged, digest, read_record
-from helpers.results import provenance
-from helpers.results.tables import MANIFEST
+from helpers.config.overrides import is_path, recorded, trial
+from helpers.files import Damaged, digest
+from helpers.layout import Layout, ResultName
+from helpers.results.currency import Currency, local_overrides
+from helpers.results.manifest import Manifest
 from helpers.settings import Config
 
-# These choose what runs, what it costs or what is shown. They change no table.
-NOT_A_TRIAL = re.compile(
-    r"(study|study\.skip|study\.activations|study\.notebooks.*|rehearse|rate|budget"
-    r"|costs\..*|published|beside|lead_model)="
-)
 NAME_LENGTH = 40
 
 
-def _trial(overrides: list[str]) -> list[str]:
-    return sorted(each for each in overrides if not NOT_A_TRIAL.match(each))
-
-
-def _name(trial: list[str]) -> str:
+def _name(shown: list[str], hashed: list[str]) -> str:
     """Name a variant after its overrides and their hash, as in problems-500-1a2b."""
-    words = [re.sub(r"^[^=]*\.", "", override) for override in trial]
+    words = [re.sub(r"^[^=]*\.", "", override) for override in shown]
     name = re.sub(r"[^A-Za-z0-9_.]+", "-", " ".join(words)).strip("-.")
-    return f"{name[:NAME_LENGTH]}-{digest(trial)[:4]}"
+    return f"{name[:NAME_LENGTH]}-{digest(hashed)[:4]}"
 
 
 def _clashes(config: Config) -> Iterator[str]:
-    """Name each setting in which this run's overrides differ from a result's."""
-    trial = _trial(provenance.overrides(config))
-    for notebook, model in config.pairings if trial else []:
+    """Each setting in which this run's overrides differ from those of a result."""
+    own = trial(recorded(config.overrides))
+    currency = Currency(config)
+    for notebook, model in config.pairings if own else []:
+        folder = config.layout.result(notebook, model)
         with suppress(FileNotFoundError, Damaged):
-            manifest = read_record(config.results / notebook / model / MANIFEST)
-            if _trial(manifest["overrides"]) != trial:
-                yield from provenance.changed_settings(manifest, config)
+            manifest = Manifest.read(folder)
+            theirs = trial(local_overrides(config.layout, folder, manifest))
+            if theirs == own:
+                continue
+            if changed := manifest.changed_settings(config):
+                yield from changed
+            elif any(map(is_path, {*own} ^ {*theirs})):  # two files can share a name
+                yield from currency.changed_inputs(manifest, config)
 
 
 def with_variant(config: Config) -> tuple[Config, str]:
@@ -51,31 +51,36 @@ def with_variant(config: Config) -> tuple[Config, str]:
     changed = dict.fromkeys(_clashes(config))
     if not changed:
         return config, ""
-    name = _name(_trial(provenance.overrides(config)))
+    public = trial(recorded(config.overrides, config.project))
+    variant = as_variant(config, _name(public, public))
+    if any(_clashes(variant)):  # it was taken by another file of the same name
+        variant = as_variant(config, _name(public, trial(recorded(config.overrides))))
     notice = (
-        f"The results of {config.name} have other values of {', '.join(changed)}, so "
-        f"these are kept apart as variant={name}. Pass that to `study paper` to see "
-        "them, or run with variant=main to replace the study's own."
+        f"The results of {config.layout.name} have other values of "
+        f"{', '.join(changed)}, so these are kept apart as variant={variant.variant}. "
+        "Pass that to `study paper` to see them, or run with variant=main to replace "
+        "the study's own."
     )
-    return as_variant(config, name), notice
+    return variant, notice
 
 
 def as_variant(config: Config, name: str) -> Config:
-    """Give the same settings, with the results kept under a name."""
+    """The same settings, with the results kept under a name."""
     overrides = [*config.overrides, f"variant={name}"]
     return config.model_copy(update={"variant": name, "overrides": overrides})
 
 
-def replaced(config: Config) -> set[Path]:
-    """List the copies that were made of this study's tables before they changed."""
-    return set(config.root.glob(f"replaced/{config.name}/*/*/*/"))
+def replaced(layout: Layout) -> set[Path]:
+    """The copies that were made of a study's tables before they changed."""
+    return set(layout.replaced.glob("*/*/*/"))
 
 
-def keep_replaced(config: Config, folder: Path, tables: dict[str, bytes]) -> None:
+def keep_replaced(layout: Layout, folder: Path, tables: dict[str, bytes]) -> None:
     """Copy a folder of results to `replaced/` if these tables would change it."""
     old = {path.stem: path.read_bytes() for path in folder.glob("*.csv")}
     if old.items() <= tables.items():
         return
     name = digest({key: data.hex() for key, data in old.items()})[:12]
-    copy = config.root.joinpath("replaced", *folder.parts[-3:], name)
+    _, notebook, model = ResultName.of(folder)
+    copy = layout.replaced / notebook / model / name
     shutil.copytree(folder, copy, dirs_exist_ok=True)

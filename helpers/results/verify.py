@@ -2,204 +2,151 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-from helpers.config import load_config
 from helpers.errors import StudyError
-from helpers.files import Damaged, file_digest, read_record
-from helpers.jobs.weights import lessons_digest
-from helpers.models.checkpoints import has_changed
-from helpers.results import provenance
-from helpers.results.tables import ALL_MODELS, MANIFEST
+from helpers.files import Damaged, file_digest
+from helpers.layout import ALL_MODELS, MANIFEST, Layout, ResultName, result_folders
+from helpers.results.corrections import corrections_due
+from helpers.results.currency import Currency, altered_files
+from helpers.results.manifest import Manifest
 from helpers.settings import Config
 from helpers.store import Entry
-from helpers.tasks.selection import problem_count, select
-from helpers.tasks.sources import is_local
 
-ABSENT = "absent here"  # the one finding that is no fault
-Finding = tuple[str, Path, str]  # status, file, detail
+# These two findings are no faults.
+ABSENT = "absent here"
+WITHDRAWN = "withdrawn"
+
+
+class Finding(NamedTuple):
+    """Something that is not as a manifest says."""
+
+    status: str
+    path: Path
+    detail: str = ""
+
+    def __str__(self) -> str:
+        line = f"{self.status}: {self.path}"
+        return f"{line} ({self.detail})" if self.detail else line
 
 
 def _files(folder: Path, expected: dict[str, str], pattern: str) -> Iterator[Finding]:
-    for name, checksum in expected.items():
-        if not (folder / name).exists():
-            yield "missing", folder / name, ""
-        elif file_digest(folder / name) != checksum:
-            yield "changed", folder / name, ""
+    for status, path in altered_files(folder, expected):
+        yield Finding(status, path)
     for path in sorted(folder.glob(pattern)):
         if path.name not in expected:
-            yield "unlisted", path, "no manifest vouches for it"
+            yield Finding("unlisted", path, "no manifest vouches for it")
 
 
-def _inputs(store: Path, path: Path, inputs: dict) -> Iterator[Finding]:
-    for name, recorded in inputs.items():
+def _inputs(currency: Currency, path: Path, manifest: Manifest) -> Iterator[Finding]:
+    for name in manifest.inputs:
+        folder = currency.config.store / name
         try:
-            if not (store / name / "spec.json").exists():
-                yield ABSENT, store / name, ""
-            elif (entry := Entry.open(store / name)).missing():
-                yield ABSENT, store / name, "in part"
-            elif entry.digest != recorded["digest"]:
-                yield "stale", path, f"{name} has been remade since"
+            if Entry.open(folder).missing():
+                yield Finding(ABSENT, folder, "in part")
+        except FileNotFoundError:
+            yield Finding(ABSENT, folder)
         except Damaged:
             continue  # reported with the rest of the store
+    for name in currency.remade_inputs(manifest):
+        yield Finding("stale", path, f"{name} has been remade since")
 
 
-class Present:
-    """The settings, weights and problems as they are now. Each is read only once."""
-
-    def __init__(self, config: Config) -> None:
-        self.root = config.root
-        self._default = f"datasets={config.datasets}"
-        self._asked = [o for o in config.overrides if o.startswith("datasets=")]
-        self._configs: dict[tuple[str, ...], Config] = {}
-        self._contents: dict[str, str] = {}
-        self._weights: dict[tuple[str, str], bool] = {}
-
-    def config(self, folder: Path, manifest: dict) -> Config:
-        """Compose the settings that the command behind a result would now give."""
-        own = provenance.local_overrides(self.root, folder, manifest)
-        chosen = [f"model={manifest['model']}"] if manifest["model"] else []
-        key = (self._default, *own, *self._asked, *chosen, f"root={self.root}")
-        if key not in self._configs:
-            self._configs[key] = load_config(key)
-        return self._configs[key]
-
-    def content(self, now: Config, task: str) -> str:
-        """Give the hash of the problems that a task's files would now give."""
-        counts = problem_count(now, task), now.study.task_problems
-        key = f"{now.tasks[task]} {now.datasets} {counts}"
-        if key not in self._contents:
-            self._contents[key] = select(now, task).entry.spec["content"]
-        return self._contents[key]
-
-    def has_other_weights(self, now: Config, manifest: dict) -> bool:
-        """Say whether a result's model has changed since."""
-        model = now.models[manifest["model"]]
-        key = model.id, manifest["about"]["revision"]
-        if key not in self._weights:
-            self._weights[key] = has_changed(now.store, model, key[1])
-        return self._weights[key]
-
-
-def _changes(present: Present, now: Config, manifest: dict) -> Iterator[str]:
-    """Name the rules, weights and problems that are no longer as they were."""
-    for name, recorded in manifest.get("rules", {}).items():
-        if name in now.verdicts and now.verdicts[name].digest != recorded:
-            yield f"verdicts.{name}"
-    if manifest["model"] and present.has_other_weights(now, manifest):
-        yield f"the weights of {manifest['model']}"
-    if trained := manifest.get("finetuning"):
-        settings = now.models[manifest["model"]].finetune
-        is_here = settings and is_local(now.tasks[settings.task], now.datasets)
-        if (
-            settings
-            and is_here
-            and lessons_digest(now, settings) != trained["spec"]["lessons"]
-        ):
-            yield f"the problems of {settings.task}"
-    for name, entry in manifest.get("tasks", {}).items():
-        content = manifest["inputs"][entry]["spec"]["content"]
-        is_here = is_local(now.tasks[name], now.datasets)
-        if is_here and present.content(now, name) != content:
-            yield f"the problems of {name}"
-
-
-def _settings(present: Present, path: Path, manifest: dict) -> Iterator[Finding]:
+def _settings(currency: Currency, path: Path, manifest: Manifest) -> Iterator[Finding]:
     """Find whether the same command would now give other results."""
     try:
-        now = present.config(path.parent, manifest)
-        changed = provenance.changed_settings(manifest, now)
-        changed = changed or list(_changes(present, now, manifest))
+        now = currency.own_config(path.parent, manifest)
+        changed = currency.changes(manifest, now)
         for task in now.tasks.values():
             if task.path and not task.path.exists():
-                yield ABSENT, task.path, ""
+                yield Finding(ABSENT, task.path)
     except StudyError as error:
         changed = [f"its settings ({error})"]
     if changed:
-        yield "stale", path, f"changed since: {', '.join(changed)}"
+        yield Finding("stale", path, f"changed since: {', '.join(changed)}")
+    if corrections_due(manifest):
+        yield Finding(WITHDRAWN, path)
 
 
-def sources(study: Path) -> dict[str, str]:
-    """Give the checksum of every model's table in a study, by its place there."""
+def sources(results: Path) -> dict[str, str]:
+    """The checksum of every model's table in a study, by its place there."""
     return {
-        path.relative_to(study).as_posix(): file_digest(path)
-        for path in sorted(study.glob("*/*/*.csv"))
-        if path.parent.name != ALL_MODELS
+        path.relative_to(results).as_posix(): file_digest(path)
+        for folder in result_folders(results)
+        if ResultName.of(folder).model != ALL_MODELS
+        for path in sorted(folder.glob("*.csv"))
     }
 
 
-def _gathered(
-    config: Config, study: Path, path: Path, manifest: dict
-) -> Iterator[Finding]:
+def _gathered(study: Layout, path: Path, manifest: Manifest) -> Iterator[Finding]:
     """Check the figures of a study, and that no table is newer than they are."""
-    figures = config.figures.with_name(study.name)
-    if figures.exists():
-        checksums = {name: png["digest"] for name, png in manifest["figures"].items()}
-        yield from _files(figures, checksums, "*.png")
+    if manifest.figures is None:
+        return
+    if study.figures.exists():
+        checksums = {name: png["digest"] for name, png in manifest.figures.items()}
+        yield from _files(study.figures, checksums, "*.png")
     else:
-        yield ABSENT, figures, ""
-    if changed := sorted(manifest["sources"].items() ^ sources(study).items()):
-        yield "stale", path, f"tables changed since, such as {changed[0][0]}"
+        yield Finding(ABSENT, study.figures)
+    if changed := sorted(manifest.sources.items() ^ sources(study.results).items()):
+        yield Finding("stale", path, f"tables changed since, such as {changed[0][0]}")
 
 
-def check_tables(config: Config, study: Path) -> Iterator[Finding]:
+def check_tables(config: Config, study: Layout) -> Iterator[Finding]:
     """One study's tables, figures and manifests."""
-    present = Present(config)
-    for folder in sorted(path for path in study.glob("*/*") if path.is_dir()):
+    currency = Currency(config)
+    for folder in result_folders(study.results):
         path = folder / MANIFEST
         try:
-            manifest = read_record(path) if path.exists() else None
+            manifest = Manifest.read(folder)
+        except FileNotFoundError:
+            yield from _files(folder, {}, "*.csv")
         except Damaged:
-            yield "changed", path, ""
-            continue
-        yield from _files(folder, manifest["files"] if manifest else {}, "*.csv")
-        if manifest is None:
-            continue
-        yield from _inputs(config.store, path, manifest.get("inputs", {}))
-        yield from _settings(present, path, manifest)
-        if "figures" in manifest:
-            yield from _gathered(config, study, path, manifest)
+            yield Finding("changed", path)
+        else:
+            yield from _files(folder, manifest.files, "*.csv")
+            yield from _inputs(currency, path, manifest)
+            yield from _settings(currency, path, manifest)
+            yield from _gathered(study, path, manifest)
 
 
-def require_current(config: Config, study: Path) -> None:
+def require_current(config: Config, study: Layout) -> None:
     """Stop at a model's table that is altered, missing or stale."""
     for status, path, why in check_tables(config, study):
         gathered = path.parent.name == ALL_MODELS or path.suffix == ".png"
         if status in ("changed", "missing", "stale") and not gathered:
             state = f"{status} ({why})" if why else status
             raise StudyError(
-                f"{path} is {state}. Run that study again, or remove {study}."
+                f"{path} is {state}. Run that study again, or remove {study.results}."
             )
 
 
 def check_store(store: Path) -> Iterator[Finding]:
     """Every shard and pin, whether or not a result uses it."""
-    for folder in sorted(store.glob("*/*/")):
+    for folder in [*sorted(store.glob("*/*/")), store / "pins"]:
         for _, file in Entry(folder, {}).damage():
-            yield "changed" if file.exists() else "missing", file, ""
-    for _, file in Entry(store / "pins", {}).damage():
-        yield "changed", file, ""
-
-
-def describe(finding: Finding) -> str:
-    """Put a finding on one line."""
-    status, path, why = finding
-    return f"{status}: {path} ({why})" if why else f"{status}: {path}"
+            yield Finding("changed" if file.exists() else "missing", file)
 
 
 def verify(config: Config) -> tuple[list[str], bool]:
     """Check the studies asked for, or else all. Return lines, and if all is well."""
-    every = sorted(config.results.parent.glob("*/"))
-    studies = [s for s in every if s in config.shown or not config.asked_studies]
+    studies = config.layout.with_results()
+    if config.asked_studies:
+        studies = [study for study in config.shown if study.results.exists()]
     if not studies and not config.store.exists():
         raise StudyError(f"There are no results and no store under {config.root}.")
     found = [finding for study in studies for finding in check_tables(config, study)]
     found = list(dict.fromkeys([*found, *check_store(config.store)]))
-    faults = [finding for finding in found if finding[0] != ABSENT]
-    lines = [describe(fault) for fault in faults]
-    if absent := [path for status, path, _ in found if status == ABSENT]:
-        lines.append(
-            f"{ABSENT}, so not checked: {len(absent)} inputs, such as {absent[0]}"
-        )
-    count = sum(len(list(study.glob(f"*/*/{MANIFEST}"))) for study in studies)
+    faults = [finding for finding in found if finding.status not in (ABSENT, WITHDRAWN)]
+    lines = list(map(str, faults))
+    notes = {
+        ABSENT: "absent here, so not checked: {} inputs, such as {}",
+        WITHDRAWN: "whole, but with tables that the paper leaves out until they are "
+        "made again by corrected code: {} results, such as {}",
+    }
+    for status, note in notes.items():
+        if paths := [finding.path for finding in found if finding.status == status]:
+            lines.append(note.format(len(paths), paths[0]))
+    folders = [folder for s in studies for folder in result_folders(s.results)]
+    count = sum((folder / MANIFEST).exists() for folder in folders)
     lines.append(f"Checked {count} manifests: {len(faults) or 'no'} faults.")
     return lines, not faults

@@ -9,11 +9,8 @@ from helpers.study.plan import Plan
 
 def _judged(config: Config, notebooks: list[str]) -> set[str]:
     """List the models that the rules of some notebooks name."""
-    claims = [
-        claim for claim in config.verdicts.values() if claim.notebook in notebooks
-    ]
-    checks = [check for claim in claims for check in claim.checks]
-    return {model for c in checks for model in (*c.models, *c.subtracted)}
+    claims = [c for c in config.verdicts.values() if c.notebook in notebooks]
+    return {model for claim in claims for model in claim.models}
 
 
 def _cuts(config: Config) -> Iterator[list[str]]:

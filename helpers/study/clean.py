@@ -1,25 +1,20 @@
-"""`study clean`: what takes up the disk, and what of it nothing needs."""
+"""`study clean`: what takes up the disk, and what of it can safely be deleted."""
 
-import shutil
-from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 
-from helpers.config import choices, load_config
 from helpers.errors import StudyError, unknown
-from helpers.files import read_record
-from helpers.jobs.needs import model_jobs
-from helpers.jobs.progress import active
-from helpers.results.tables import MANIFEST
+from helpers.passes.traces.archive import Archive
 from helpers.settings import Config
-from helpers.study.costs import Planner
+from helpers.store import Entry
+from helpers.study.heartbeat import active
+from helpers.study.needed import Needed
 
 MB = 1e6
 # What can be deleted, where it is under the root, and what it costs to get back.
 KINDS = {
-    "traces": ("store/traces/*", "generation, and later runs would reuse them"),
+    "traces": ("store/traces/*", "nothing, since other folders hold them too"),
     "states": ("store/states/*", "one pass of the model"),
     "fits": ("store/fits/*", "fitting, with no model"),
     "replaced": ("replaced/*", "a run under the old settings"),
@@ -31,60 +26,87 @@ def _size(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
-def _read_by(config: Config) -> Iterator[str]:
-    """Name the entries that a study's notebooks will read, whether or not they have."""
-    planner = Planner(config)
-    for name in config.models:
-        for job in model_jobs(config, name):
-            stored = planner.stored(name, job.task)
-            if stored and (entry := stored.entry(job)):
-                yield entry.name
+def _name(folder: Path) -> str:
+    return Entry(folder, {}).name
 
 
-def needed(config: Config) -> set[str]:
-    """Name the entries behind any result, and those that any study will read."""
-    names = set(_read_by(config))
-    for path in config.root.glob(f"results/*/*/*/{MANIFEST}"):
-        names.update(read_record(path).get("inputs", {}))
-    places = [f"root={config.root}", f"datasets={config.datasets}"]
-    for study in choices(config.project, "study"):
-        with suppress(StudyError):  # a study that cannot be read has stored nothing
-            names.update(_read_by(load_config([*places, f"study={study}"])))
-    return names
+def _named_folder(config: Config, asked: str) -> Path:
+    """The entry that is named as traces/KEY, as KEY, or by its path."""
+    for kind in "traces", "states", "fits":
+        for folder in config.store.glob(f"{kind}/*/"):
+            is_path = Path(asked).resolve() == folder.resolve()
+            if is_path or asked.rstrip("/") in (_name(folder), folder.name):
+                return folder
+    raise unknown(
+        "kind or folder to delete", asked, [*KINDS, "traces/KEY", "states/KEY"]
+    )
+
+
+def _copies(unread: list[Path], staying: set[str]) -> list[Path]:
+    """The folders of traces whose every token survives in one that stays."""
+    found = []
+    for folder in sorted(unread, key=_size):
+        others = staying - {_name(folder)}
+        has_spec = (folder / "spec.json").exists()
+        if has_spec and Archive(Entry.open(folder)).survives(others):
+            found.append(folder)
+            staying = others
+    return found
+
+
+def _only_copy(folder: Path) -> str:
+    line = f"  {_name(folder)}, {_size(folder) / MB:,.1f} MB"
+    if not (folder / "spec.json").exists():
+        return line
+    spec = Entry.open(folder).spec
+    return f"{line}: {spec['model']} by {spec['engine']} at {spec['precision']}"
 
 
 def clean(config: Config, delete: list[str]) -> str:
-    """Report the disk in use, and delete what nothing needs of the kinds named."""
-    for kind in delete:
-        if kind not in KINDS:
-            raise unknown("kind to delete", kind, KINDS)
-    if delete and active(config):
+    """Report the disk in use, and delete the folders named or the spare of a kind."""
+    named = {_named_folder(config, asked) for asked in delete if asked not in KINDS}
+    if delete and active(config.layout):
         raise StudyError("A run is using this root, so nothing was deleted.")
-    keep = needed(config)
+    needed = Needed(config)
+    faults = " ".join(needed.unreadable)
+    if delete and faults:
+        raise StudyError(f"Nothing was deleted, since not all could be read. {faults}")
+
     rows = []
+    doomed = set(named)
+    only_copies = []
     for kind, (pattern, price) in KINDS.items():
-        sizes = {folder: _size(folder) for folder in config.root.glob(f"{pattern}/")}
-        spare = [folder for folder in sizes if f"{kind}/{folder.name}" not in keep]
+        folders = sorted(config.root.glob(f"{pattern}/"))
+        unread = [f for f in folders if not faults and _name(f) not in needed.names]
+        spare = unread
+        if kind == "traces":
+            spare = _copies(unread, {_name(f) for f in folders if f not in named})
+            only_copies = [f for f in unread if f not in spare and f not in named]
         if kind in delete:
-            for folder in spare:
-                for receipt in folder.glob("[0-9]*.json"):  # a shard counts by these
-                    receipt.unlink()
-                shutil.rmtree(folder)
+            doomed.update(spare)
         rows.append(
             {
                 "kind": kind,
-                "MB": sum(sizes.values()) / MB,
-                "unneeded MB": sum(sizes[folder] for folder in spare) / MB,
+                "MB": sum(map(_size, folders)) / MB,
+                "unneeded MB": sum(map(_size, spare)) / MB,
                 "unneeded folders": len(spare),
                 "deleted": "yes" if kind in delete else "no",
                 "getting it back takes": price,
             }
         )
-    lines = [
-        pd.DataFrame(rows).to_string(index=False, float_format="{:,.1f}".format),
-        f"{config.root} now takes {_size(config.root) / MB:,.1f} MB.",
-    ]
-    if not delete:
+    for folder in doomed:
+        Entry(folder, {}).remove()
+
+    lines = [pd.DataFrame(rows).to_string(index=False, float_format="{:,.1f}".format)]
+    if only_copies:
+        lines.append("No study reads these traces, but they are the only copies.")
+        lines.append("Each is deleted only if you name it, as in --delete traces/KEY:")
+        lines += map(_only_copy, only_copies)
+    lines += [f"Deleted {_name(folder)}." for folder in sorted(named)]
+    lines.append(f"{config.root} now takes {_size(config.root) / MB:,.1f} MB.")
+    if faults:
+        lines.append(f"Nothing counts as unneeded while these cannot be read. {faults}")
+    elif not delete:
         lines.append(
             "Nothing was deleted. --delete KIND deletes the unneeded of a kind."
         )

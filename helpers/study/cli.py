@@ -10,6 +10,7 @@ import typer
 from helpers import project
 from helpers.config import load_config, load_task
 from helpers.errors import StudyError
+from helpers.redaction import redacted
 from helpers.study.stopping import stop_on_interrupt
 
 app = typer.Typer(
@@ -74,7 +75,7 @@ def clean(
     overrides: Overrides = None,
     delete: Annotated[
         list[str] | None,
-        typer.Option(help="states, fits, traces, replaced or rehearsal. Repeatable."),
+        typer.Option(help="states, fits, traces, replaced, rehearsal or one folder."),
     ] = None,
 ) -> None:
     """Report disk use and what no result needs. Delete only what --delete names."""
@@ -153,4 +154,4 @@ def main() -> None:
     try:
         app()
     except (StudyError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(redacted(f"Error: {error}"))

@@ -1,23 +1,23 @@
 """What each job of a study will take, worked out with no weights loaded."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path
 
-from huggingface_hub.constants import HF_HUB_CACHE
-
+from helpers.environment import GB
 from helpers.errors import StudyError
-from helpers.jobs.stored import Stored
-from helpers.jobs.weights import training_problems
+from helpers.files import digest
+from helpers.jobs.entries import ModelStore
+from helpers.jobs.needs import selections_of
+from helpers.models.architectures import block_parameters, weight_bytes
 from helpers.models.checkpoints import Unavailable, known, reachable_shape
-from helpers.models.configured import ConfiguredModel
+from helpers.models.downloads import missing_bytes
+from helpers.models.finetuned import training_problems
+from helpers.models.model import Model
 from helpers.passes.base import Job, Usage, Workload
 from helpers.settings import Config
 from helpers.study.rates import Measurements
-from helpers.tasks.selection import Selections, at_hand, problem_count
+from helpers.tasks.selection import Selections
 
-GB = 1e9
-WEIGHT_BYTES = {"float32": 4, "bf16": 2, "fp16": 2, "int8": 1, "nf4": 0.5625}
 CHARACTERS = 3.5  # in a token
 TRAINING_FLOPS = 8  # for each weight and token, with the forward pass made twice
 TRAINING_COPIES = {"AdamW": 4, "Adafactor": 2}  # weights, gradients and moments
@@ -50,29 +50,31 @@ class Planner:
 
     def __init__(self, config: Config, selections: Selections | None = None) -> None:
         self.config = config
-        self.selections = Selections(config) if selections is None else selections
-        self.measured = Measurements(config)
+        self.selections = selections or replace(
+            selections_of(config), stored_files=True
+        )
+        self.measured = Measurements(config.store, config.costs, config.overrides)
         self.model = cache(self._model)
         self.left = cache(self._left)
         self._stored = cache(self._find_stored)
         self._sizes = cache(self._measure)
 
-    def _find_stored(self, name: str) -> Stored | None:
-        model = ConfiguredModel(self.config, name)
+    def _find_stored(self, name: str) -> ModelStore | None:
+        model = Model(self.config, name)
         if (checkpoint := known(self.config.store, model.settings)) is None:
             return None
         model.checkpoint = checkpoint
-        return Stored(model, self.selections)
+        return ModelStore(model, self.selections)
 
-    def stored(self, name: str, task: str) -> Stored | None:
+    def stored(self, name: str, task: str) -> ModelStore | None:
         """Open a model's part of the store, if it could hold any work on a task."""
-        return self._stored(name) if at_hand(self.config, task) else None
+        return self._stored(name) if self.selections.at_hand(task) else None
 
-    def _model(self, name: str) -> ConfiguredModel:
+    def _model(self, name: str) -> Model:
         """Give a model with its stored shape, that in its file, or its checkpoint's."""
         if stored := self._stored(name):
             return stored.model
-        model = ConfiguredModel(self.config, name)
+        model = Model(self.config, name)
         try:
             model.shape = model.settings.shape or reachable_shape(model.settings)
         except Unavailable as error:
@@ -85,7 +87,7 @@ class Planner:
     def _left(self, name: str, job: Job) -> tuple[float, float]:
         """Give the shares of a job that are not yet stored and not yet computed."""
         if stored := self.stored(name, job.task):
-            return stored.share_left(job), stored.share_unpaid(job)
+            return stored.share_left(job), stored.share_to_compute(job)
         return (1.0, 1.0) if self.has_problems(job) else (0.0, 0.0)
 
     def has_problems(self, job: Job) -> bool:
@@ -96,15 +98,16 @@ class Planner:
         """Return the number of problems, and the tokens and stored rows of each."""
         study = self.config.study
         model_pass = job.model_pass
-        if not at_hand(self.config, job.task):
+        limit = model_pass.limit(study, job.task)
+        if not self.selections.at_hand(job.task):
             tokens = self.config.costs.prompt_tokens
             if model_pass.reads_graphs:
                 return study.task_problems, tokens, NODES
-            count = problem_count(self.config, job.task)
+            count = study.problem_count(job.task) if limit is None else limit
             if model_pass.costly:
                 count = min(count, study.mechanism_problems)
             return count, tokens, 1
-        problems = model_pass.problems(self.selections[job.task], study)
+        problems = model_pass.problems(self.selections[job.task], study)[:limit]
         if not problems:
             return 0, 0, 0
         characters = sum(len(text) for p in problems for text in model_pass.texts(p))
@@ -122,15 +125,12 @@ class Planner:
         limit = model.sampling["max_new_tokens"]
         return self.measured.trace_tokens(model) or min(stated, limit)
 
-    def _workload(self, model: ConfiguredModel, job: Job, stretch: float) -> Workload:
+    def _workload(self, model: Model, job: Job, stretch: float) -> Workload:
         settings = model.settings
         shape = model.shape
         count, prompt_tokens, rows = self._sizes(job)
-        server = settings.server if job.writes_traces else None
-        precision = server.precision if server else job.precision or settings.precision
-        weight_bytes = WEIGHT_BYTES.get(precision, WEIGHT_BYTES["bf16"])
-        embeddings = 2 * shape.vocab * shape.hidden * max(2, weight_bytes)
-        weights = shape.block_parameters * weight_bytes + embeddings
+        server = job.model_pass.server(model)
+        weights = weight_bytes(shape, job.model_pass.precision(model, job))
 
         step = shape.blocks * self.measured.rate("block_milliseconds", shape) / 1000
         if server:  # its steps are bound by reading the weights, and not by Python
@@ -143,7 +143,7 @@ class Planner:
             trace_tokens=self.trace_tokens(model.name, stretch),
             rows=rows,
             weights=weights,
-            token_seconds=2 * shape.block_parameters / flops,
+            token_seconds=2 * block_parameters(shape) / flops,
             step_seconds=step,
         )
 
@@ -152,13 +152,13 @@ class Planner:
         model = self.model(name)
         workload = self._workload(model, job, stretch)
         usage = job.model_pass.usage(model, job, workload)
-        left, unpaid = self.left(name, job)
+        left, to_compute = self.left(name, job)
         measured = self.measured.token_seconds(model, job)
         assumed = "checked" if self.measured.is_checked else "stated"
         return Cost(
             problems=workload.problems,
             left=left,
-            seconds=unpaid * usage.tokens * (measured or usage.token_seconds),
+            seconds=to_compute * usage.tokens * (measured or usage.token_seconds),
             disk=left * usage.disk,
             memory=usage.memory,
             basis="measured" if measured else assumed,
@@ -168,31 +168,41 @@ class Planner:
         """Estimate what it takes to train a model's weights, if that is left to do."""
         model = self.model(name)
         stored = self._stored(name)
-        is_done = stored and stored.weights and stored.weights.about()
+        is_done = stored and model.finetuned and model.finetuned.about()
         if model.settings.finetune is None or is_done:
             return Usage(tokens=0, token_seconds=0, disk=0, memory=0)
-        problems = training_problems(self.config, model.settings.finetune)
+        task = self.config.tasks[model.settings.finetune.task]
+        count = model.settings.finetune.problems
+        problems = training_problems(task, self.config.datasets, count)
         characters = sum(len(p.prompt) + len(" ".join(p.nodes)) for p in problems)
-        size = 2 * self.checkpoint_bytes(name)  # in float32
+        size = weight_bytes(model.shape, "float32")
         flops = self.measured.rate("teraflops", model.shape) * 1e12
         return Usage(
             tokens=characters / CHARACTERS,
-            token_seconds=TRAINING_FLOPS * model.shape.block_parameters / flops,
+            token_seconds=TRAINING_FLOPS * block_parameters(model.shape) / flops,
             disk=size,
             memory=size * TRAINING_COPIES[model.settings.finetune.optimiser],
         )
 
-    def checkpoint_bytes(self, name: str) -> float:
-        """Return the size of a model's checkpoint in half precision."""
-        shape = self.model(name).shape
-        return 2 * (shape.block_parameters + 2 * shape.vocab * shape.hidden)
+    def identity(self, name: str, job: Job) -> str:
+        """A hash that two models' jobs share if they would fill one entry."""
+        model = self.model(name)
+        model_pass = job.model_pass
+        weights = model.settings.model_dump(
+            include={"id", "revision", "rope_base", "finetune"}
+        )
+        source = self.identity(name, job.traces) if job.traces else None
+        key = model_pass.key(model, job)
+        return digest(
+            [weights, model_pass.precision(model, job), str(job), key, source]
+        )
 
-    def download_bytes(self, names: list[str]) -> float:
-        """Add up what the hub's cache lacks of these models' checkpoints."""
-        lacking = {}
-        for name in names:
-            if not Path(id := self.config.models[name].id).is_absolute():
-                cached = Path(HF_HUB_CACHE, f"models--{id.replace('/', '--')}")
-                have = sum(blob.stat().st_size for blob in cached.glob("blobs/*"))
-                lacking[id] = max(0, self.checkpoint_bytes(name) - have)
-        return sum(lacking.values())
+    def downloads(self, names: list[str]) -> dict[str, float]:
+        """The bytes that the hub's cache lacks of these models' checkpoints, by id."""
+        models = [self.model(name) for name in names]
+        return {m.settings.id: missing_bytes(m.settings, m.shape) for m in models}
+
+    def checkpoint_disk(self, names: list[str]) -> float:
+        """The disk that those take at the fullest."""
+        sizes = self.downloads(names).values()
+        return max(sizes, default=0) if self.config.machine.drop_weights else sum(sizes)

@@ -3,17 +3,21 @@
 import logging
 import os
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from unittest.mock import patch
 
 import nbformat
 import papermill
 from tqdm import tqdm
 
+from helpers.config.overrides import without_secrets
+from helpers.environment import cores
 from helpers.errors import StudyError, one_line
-from helpers.jobs.progress import Progress
-from helpers.results.tables import ALL_MODELS, add_notebook
+from helpers.kernel import kernel_options
+from helpers.layout import ALL_MODELS
+from helpers.progress import Progress
+from helpers.redaction import redacted
+from helpers.results.tables import add_notebook
 from helpers.settings import Config
-from helpers.study.kernel import kernel_options
-from helpers.study.workers import cores
 
 MAX_NOTEBOOKS = 8  # at once
 CHOICES = ("study=", "model=", "notebook=")  # a notebook takes these as parameters
@@ -39,14 +43,15 @@ def _parameters(config: Config, notebook: str, model: str) -> dict[str, object]:
     if config.notebooks[notebook].source:
         parameters["notebook"] = notebook
     overrides = [o for o in config.overrides if not o.startswith(CHOICES)]
-    return {**parameters, "overrides": overrides}
+    # A notebook is saved with its parameters, and reads only what is stored already.
+    return {**parameters, "overrides": list(map(without_secrets, overrides))}
 
 
 def execute(config: Config, notebook: str, model: str) -> str | None:
     """Run one notebook on one model. Return the cause if it fails."""
     name = config.notebooks[notebook].source or notebook
     source = config.project / "notebooks" / f"{name}.ipynb"
-    runs = config.runs / config.study.name
+    runs = config.layout.logs
     live = runs / f"{notebook}.{model}.{os.getpid()}.ipynb"
     parameters = _parameters(config, notebook, model)
     try:
@@ -64,11 +69,12 @@ def execute(config: Config, notebook: str, model: str) -> str | None:
                 start_timeout=300,
                 **options,
             )
-        add_notebook(config.results / notebook / model, _tidied(done))
+        add_notebook(config.layout.result(notebook, model), _tidied(done))
         live.unlink()
     except papermill.PapermillExecutionError as error:
-        ours = error.ename in ("StudyError", "Damaged")
-        return error.evalue if ours else f"{error.ename}: {error.evalue} (see {live})"
+        if error.ename in ("StudyError", "Damaged", "WouldWaste"):
+            return error.evalue
+        return redacted(f"{error.ename}: {error.evalue} (see {live})")
     except (OSError, RuntimeError, StudyError) as error:
         return one_line(error)
     return None
@@ -87,11 +93,12 @@ def run_notebooks(
     """Run these notebooks, then those that gather. Return a line for each failure."""
     logging.getLogger("papermill").setLevel(logging.ERROR)
     workers = config.machine.workers or min(cores(), MAX_NOTEBOOKS)
-    os.environ["OMP_NUM_THREADS"] = str(max(1, cores() // workers))
+    threads = max(1, cores() // min(workers, len(pairings) or 1))
     last = gathering(config)
     causes = {}
     progress.begin("notebooks", len(pairings) + len(last))
     with (
+        patch.dict(os.environ, OMP_NUM_THREADS=str(threads)),  # which kernels inherit
         ThreadPoolExecutor(workers) as pool,
         tqdm(desc="notebooks", total=progress.total) as bar,
     ):

@@ -1,15 +1,16 @@
 """What is left of a study and what it will cost, with no weights loaded."""
 
-from functools import cached_property
+from functools import cache, cached_property
 
 import pandas as pd
 
+from helpers.environment import GB
 from helpers.jobs.needs import model_jobs, needs
-from helpers.passes.base import Job
-from helpers.results.tables import MANIFEST
+from helpers.models.architectures import weight_bytes
+from helpers.results.currency import Currency
 from helpers.results.variants import with_variant
 from helpers.settings import Config
-from helpers.study.costs import GB, Planner
+from helpers.study.costs import Planner
 
 HOUR = 3600
 MB = 1e6
@@ -27,19 +28,19 @@ class Plan:
     def __init__(self, config: Config) -> None:
         self.config, _ = with_variant(config)
         self.planner = Planner(self.config)
+        self.state = cache(Currency(self.config).state)
 
     def _passes(self, stretch: float) -> pd.DataFrame:
         config = self.config
-        priced: set[tuple[str, Job]] = set()
+        priced: set[str] = set()
         rows = []
         for notebook, name in config.pairings:
             jobs = needs(config, notebook, name)
-            if config.stage == "traces":
-                jobs = [job for job in jobs if job.writes_traces]
             costs = {job: self.planner.cost(name, job, stretch) for job in jobs}
             costs = {job: cost for job, cost in costs.items() if cost.problems}
-            own = {job: c for job, c in costs.items() if (name, job) not in priced}
-            priced.update((name, job) for job in costs)
+            hashes = {job: self.planner.identity(name, job) for job in costs}
+            own = {job: c for job, c in costs.items() if hashes[job] not in priced}
+            priced.update(hashes.values())
             gpus = config.models[name].gpus
             hours = {job: cost.seconds * gpus / HOUR for job, cost in own.items()}
             bases = {cost.basis for cost in own.values() if cost.left}
@@ -50,7 +51,7 @@ class Plan:
                     "model": name,
                     "jobs_done": sum(not cost.left for cost in costs.values()),
                     "jobs_left": sum(cost.left > 0 for cost in costs.values()),
-                    "tables": (config.results / notebook / name / MANIFEST).exists(),
+                    "tables": self.state(notebook, name) == "current",
                     "token_limit": self.planner.model(name).sampling["max_new_tokens"],
                     "memory_gb": memory / GB,
                     "disk_gb": sum(cost.disk for cost in own.values()) / GB,
@@ -74,14 +75,16 @@ class Plan:
 
     def _loading_seconds(self, name: str) -> float:
         """Weights load once for each precision, for the control and for a server."""
-        model = self.config.models[name]
+        model = self.planner.model(name)
         loads = {
-            (job.precision, job.untrained, job.writes_traces and bool(model.server))
+            (job.precision, job.untrained, job.model_pass.server(model))
             for job in model_jobs(self.config, name)
             if self.planner.cost(name, job).seconds
         }
         rate = self.config.costs.load_mb_per_second * MB
-        return len(loads) * model.gpus * self.planner.checkpoint_bytes(name) / rate
+        return (
+            len(loads) * model.settings.gpus * weight_bytes(model.shape, "bf16") / rate
+        )
 
     @cached_property
     def fitting_hours(self) -> float:
@@ -96,9 +99,9 @@ class Plan:
     def overheads(self) -> dict[str, float]:
         """The rented hours in which no model pass runs."""
         costs = self.config.costs
-        downloads = self.planner.download_bytes(self.unfinished)
+        downloads = sum(self.planner.downloads(self.unfinished).values())
         stored = self.table.disk_gb.sum() * GB
-        fits_here = self.config.stage in ("all", "notebooks")
+        fits_here = self.config.part.runs_notebooks
         training = [self.planner.finetuning(name) for name in self.unfinished]
         stored += sum(each.disk for each in training)
         hours = {
@@ -145,22 +148,35 @@ class Plan:
         heading = "If traces not yet measured have these mean lengths, up to the limit:"
         return ["", heading, _shown(table)]
 
+    def _disk_note(self) -> str:
+        sizes = self.planner.downloads(self.unfinished).values()
+        store = self.table.disk_gb.sum()
+        return (
+            f"The disk needs {store + sum(sizes) / GB:.0f} GB, or "
+            f"{store + max(sizes) / GB:.0f} GB with machine.drop_weights=true, which "
+            "deletes each model's weights once its states are stored."
+        )
+
     def _notes(self) -> list[str]:
         config = self.config
         costs = config.costs
-        downloads = self.planner.download_bytes(self.unfinished)
-        costly = self.table.passes_hours.sum()
+        downloads = sum(self.planner.downloads(self.unfinished).values())
         lines = [
             f"Left: {self.hours():.1f} hours of {costs.hardware}, ${self.dollars:,.0f} "
             f"at ${config.rate:g} an hour, {self.table.disk_gb.sum():.1f} GB of store "
             f"and {downloads / GB:.0f} GB to download.",
-            f"The lens, patching and attribution take {costly:.1f} "
-            "hours, and study.passes=false drops them.",
             f"Fitting takes {self.fitting_hours:.1f} hours, which stage=gpu leaves for "
             "a machine at home.",
             "A rate is `measured` on this model, `checked` by benchmarks/gpu_check.py, "
             "or `stated` under `costs` in params/, as those of the overheads are.",
         ]
+        if costly := self.table.passes_hours.sum():
+            lines.append(
+                f"The lens, patching and attribution take {costly:.1f} hours, and "
+                "study.passes=false drops them."
+            )
+        if downloads:
+            lines.append(self._disk_note())
         for name, memory in self.table.groupby("model").memory_gb.max().items():
             memory = max(memory, self.planner.finetuning(str(name)).memory / GB)
             if memory > (have := costs.memory_gb * config.models[str(name)].gpus):

@@ -2,22 +2,19 @@
 
 import shutil
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 
-from huggingface_hub.constants import HF_HUB_CACHE
-
+from helpers.environment import GB
 from helpers.errors import StudyError
-from helpers.jobs.bank import Bank
-from helpers.jobs.making import Maker
-from helpers.jobs.needs import model_jobs, needs
-from helpers.jobs.progress import say
-from helpers.jobs.stored import Stored
-from helpers.models.launcher import program
+from helpers.jobs.entries import ModelStore
+from helpers.jobs.needs import model_jobs, selections_of
+from helpers.models import downloads
+from helpers.models.runtime import Runtime
 from helpers.probes.geometries import geometry
 from helpers.probes.targets import groups_needed
+from helpers.progress import say
 from helpers.settings import Config
-from helpers.study.costs import GB, Planner
+from helpers.study.costs import Planner
 from helpers.tasks.problem import groups_of
 from helpers.tasks.selection import Selections
 
@@ -28,9 +25,9 @@ def check_problems(config: Config) -> Selections:
     for name in probe.geometries:
         if len(geometry(name).factors) > probe.dim:
             raise StudyError(f"{name} does not fit in probe.dim={probe.dim}.")
-    selections = Selections(config)
+    selections = selections_of(config)
     needed = groups_needed(probe.folds)
-    for job in [job for pairing in config.pairings for job in needs(config, *pairing)]:
+    for job in [job for name in config.models for job in model_jobs(config, name)]:
         selection = selections[job.task]
         if job.task not in config.study.main_tasks or job.model_pass.reads_graphs:
             continue
@@ -38,14 +35,15 @@ def check_problems(config: Config) -> Selections:
             raise StudyError(
                 f"The depth probe needs depths that vary; {job.task} has none."
             )
-        probed = job.model_pass.probed(selection, config.study)
+        limit = job.model_pass.limit(config.study, job.task)
+        probed = job.model_pass.probed(selection, config.study)[:limit]
         if (groups := len(set(groups_of(probed)))) < needed:
             raise StudyError(
                 f"Too few groups for the {job}: {probe.folds} folds need {needed}, "
                 f"and there are {groups}. Repeated prompts count as one."
             )
-    for task, selection in selections.items():
-        selection.keep(config, task)
+    for task, selection in selections.read.items():
+        selections.keep(task)
         for why, count in selection.entry.spec["skipped"].items():
             say(f"{task} leaves out {count}: {why}.")
         if blank := selection.entry.spec.get("without_depth"):
@@ -53,7 +51,7 @@ def check_problems(config: Config) -> Selections:
     return selections
 
 
-def check_model(stored: Stored) -> bool:
+def check_model(stored: ModelStore) -> bool:
     """Check access, layers and the tokenizer, and say if the model has work left."""
     model = stored.model
     settings = model.settings
@@ -63,20 +61,27 @@ def check_model(stored: Stored) -> bool:
         assert settings.shape is not None
         make_checkpoint(Path(settings.id), settings.shape, settings.reasoning)
     jobs = [job for job in model_jobs(model.config, model.name) if stored.problems(job)]
-    for job in jobs:  # traces come first, so damage there is found before it is read
+    for job in jobs:  # each comes after its source, whose damage is then found first
         stored.check(job)
-        if (entry := stored.entry(job)) is not None:
-            entry.check()
-            if model.config.stage == "traces":
-                Bank(model.config.store, entry.spec).reopen_refused(entry)
-    if model.config.stage == "notebooks" or not any(map(stored.share_left, jobs)):
+        if work := stored.work(job):
+            job.model_pass.review(model, work)
+    left = [job for job in jobs if stored.share_left(job)]
+    if not (left and model.config.part.computes):
         return False
-    if settings.server and settings.server.launch:
-        generating = [job for job in jobs if job.writes_traces]
-        if any(map(stored.share_unpaid, generating)):
-            program(model.config)
-    base = replace(jobs[0], untrained=True)  # which needs no fine-tuning first
-    _ = Maker(stored).subject(base).tokenizer
+
+    runtime = Runtime(model)
+    base = runtime.base()
+    _ = base.tokenizer
+    # Under Slurm the passes run on other machines, which make these checks themselves.
+    runs_here = model.config.machine.launcher == "local"
+    for job in left:
+        job.model_pass.check_tokenizer(model, base)
+        if runs_here and stored.share_to_compute(job):
+            server = job.model_pass.server(model)
+            if server is None:
+                runtime.check_network(job.precision)
+            elif server.launch:
+                runtime.check_server()
     return True
 
 
@@ -88,7 +93,7 @@ def check_disk(config: Config, names: list[str]) -> None:
     stored += sum(planner.finetuning(name).disk for name in names)
     wanted = [
         ("the store", config.store, stored),
-        ("the checkpoints", Path(HF_HUB_CACHE), planner.download_bytes(names)),
+        ("the checkpoints", downloads.cache(), planner.checkpoint_disk(names)),
     ]
     by_disk = defaultdict(list)
     free = {}
@@ -101,6 +106,6 @@ def check_disk(config: Config, names: list[str]) -> None:
         if sum(size for _, size in parts) > free[disk]:
             raise StudyError(
                 f"This needs {' and '.join(text for text, _ in parts)}, on a disk with "
-                f"{free[disk] / GB:.1f} GB free. Make room, or run fewer models with "
-                "model=."
+                f"{free[disk] / GB:.1f} GB free. Make room, run fewer models with "
+                "model=, or add machine.drop_weights=true."
             )

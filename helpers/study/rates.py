@@ -6,41 +6,46 @@ from pathlib import Path
 
 import numpy as np
 
+from helpers.config.overrides import key_of
 from helpers.files import Damaged, digest, read_pin, read_record, write_record
-from helpers.models.configured import ConfiguredModel
+from helpers.models.architectures import block_parameters
+from helpers.models.finetuned import training_record
+from helpers.models.model import Model
+from helpers.passes import find_pass, pass_names
 from helpers.passes.base import Job
-from helpers.settings import Config, Shape
-from helpers.store import Entry
+from helpers.settings import Costs, Shape
+from helpers.store import Entry, pin_path, readable_entries
 
 
 def keep_rates(store: Path, hardware: str, shape: Shape, **rates: float) -> None:
     """Store the `teraflops` and `block_milliseconds` that were measured at a shape."""
-    record = {"hardware": hardware, "parameters": shape.block_parameters}
-    write_record(store / "pins" / f"rates-{digest(record)[:20]}.json", record | rates)
+    record = {"hardware": hardware, "parameters": block_parameters(shape)}
+    write_record(pin_path(store, "rates", record), record | rates)
 
 
 class Measurements:
     """What the store's receipts and benchmarks/gpu_check.py have recorded."""
 
-    def __init__(self, config: Config) -> None:
-        self.config = config
-        self.hardware = config.costs.hardware
+    def __init__(self, store: Path, costs: Costs, overrides: list[str]) -> None:
+        self.store = store
+        self.costs = costs
+        self.overridden = {key_of(override) for override in overrides}
         self._totals: dict[tuple, np.ndarray] = defaultdict(lambda: np.zeros(2))
-        for kind in "traces", "states":
-            for path in config.store.glob(f"{kind}/*/spec.json"):
+        for kind in {find_pass(name).folder for name in pass_names()}:
+            for entry in readable_entries(store, kind):
                 with suppress(Damaged):  # the run that needs it reports and repairs it
-                    self._count(Entry.open(path.parent))
+                    self._count(entry)
         self._checks = []
-        for path in config.store.glob("pins/rates-*.json"):
+        for path in store.glob("pins/rates-*.json"):
             with suppress(Damaged):
-                if self.hardware in (record := read_record(path))["hardware"]:
+                if costs.hardware in (record := read_record(path))["hardware"]:
                     self._checks.append(record)
 
     def _count(self, entry: Entry) -> None:
         spec = entry.spec
         for receipt in entry.receipts():
             timed = receipt.get("generated", receipt["tokens"])
-            if self.hardware in receipt["hardware"] and timed:
+            if self.costs.hardware in receipt["hardware"] and timed:
                 job = spec["model"], spec["precision"], spec["job"], spec.get("engine")
                 self._totals[job] += receipt["seconds"], timed
             if "sampling" in spec:
@@ -52,23 +57,21 @@ class Measurements:
     def _reply_taught(self, spec: dict) -> str | None:
         if "weights" not in spec:
             return None
-        name = spec["weights"].replace("/", "-")
-        about = read_pin(self.config.store / "pins" / f"{name}.json")
+        about = read_pin(training_record(self.store, spec["weights"]))
         return about["spec"]["reply"] if about else "unknown"
 
     def _mean(self, *key: object) -> float | None:
         total, count = self._totals[key]
         return total / count if count else None
 
-    def token_seconds(self, model: ConfiguredModel, job: Job) -> float | None:
-        """Return the measured seconds for a token of this kind of job."""
-        key = job.model_pass.key(model, job)
-        precision = key.get("precision", job.precision or model.settings.precision)
-        id = model.settings.public_id
-        return self._mean(id, precision, job.kind, key.get("engine"))
+    def token_seconds(self, model: Model, job: Job) -> float | None:
+        """The measured seconds for a token of this kind of job."""
+        precision = job.model_pass.precision(model, job)
+        engine = job.model_pass.key(model, job).get("engine")
+        return self._mean(model.settings.public_id, precision, job.kind, engine)
 
-    def trace_tokens(self, model: ConfiguredModel) -> float | None:
-        """Return the mean length of the model's traces under its token limit."""
+    def trace_tokens(self, model: Model) -> float | None:
+        """The mean length of the model's traces under its token limit."""
         limit = model.sampling["max_new_tokens"]
         template = digest(model.settings.template)
         finetune = model.settings.finetune
@@ -82,10 +85,8 @@ class Measurements:
 
     def rate(self, name: str, shape: Shape) -> float:
         """Give a rate as overridden, as checked nearest a shape, or as stated."""
-        is_overridden = any(f"costs.{name}=" in o for o in self.config.overrides)
-        if is_overridden or not self._checks:
-            return getattr(self.config.costs, name)
-        size = shape.block_parameters
-        return min(self._checks, key=lambda c: abs(np.log(c["parameters"] / size)))[
-            name
-        ]
+        if f"costs.{name}" in self.overridden or not self._checks:
+            return getattr(self.costs, name)
+        size = block_parameters(shape)
+        nearest = min(self._checks, key=lambda c: abs(np.log(c["parameters"] / size)))
+        return nearest[name]

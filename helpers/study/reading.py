@@ -6,7 +6,8 @@ from itertools import islice
 import pandas as pd
 
 from helpers.errors import StudyError, unknown
-from helpers.models.replies import graded, loops, printable, with_markers
+from helpers.models.replies import graded, loops, with_markers
+from helpers.redaction import printable
 from helpers.settings import Config
 from helpers.study.costs import Planner
 from helpers.study.status import written

@@ -2,17 +2,20 @@
 
 import os
 
-from helpers.errors import StudyError
-from helpers.jobs.making import lacking
+from helpers.config.overrides import recorded
+from helpers.errors import StudyError, WouldWaste
+from helpers.jobs.entries import ModelStore
 from helpers.jobs.needs import needs
-from helpers.jobs.progress import LOG, Progress, reporting, say
-from helpers.jobs.stored import Stored
+from helpers.jobs.runner import not_stored
+from helpers.layout import MAIN
 from helpers.models.checkpoints import Unavailable
-from helpers.models.configured import ConfiguredModel
-from helpers.results import provenance
+from helpers.models.model import Model
+from helpers.progress import LOG, Progress, say
+from helpers.results.tables import Results
 from helpers.results.variants import as_variant, replaced, with_variant
-from helpers.settings import MAIN, Config
+from helpers.settings import Config
 from helpers.study.costs import Planner
+from helpers.study.heartbeat import reporting
 from helpers.study.notebooks import gathering, run_notebooks
 from helpers.study.preflight import check_disk, check_model, check_problems
 from helpers.study.status import health_table, remember
@@ -30,7 +33,7 @@ def _check_request(config: Config) -> None:
 
 def _make_passes(
     config: Config, progress: Progress
-) -> tuple[dict[str, Stored], dict[str, str]]:
+) -> tuple[dict[str, ModelStore], dict[str, str]]:
     """Make what is missing. Return the usable models, and the cause of each failure."""
     progress.begin("checking the tasks and models")
     selections = check_problems(config)
@@ -38,11 +41,13 @@ def _make_passes(
     causes = {}
     unfinished = []
     for name in dict.fromkeys(model for _, model in config.pairings):
-        stored = Stored(ConfiguredModel(config, name), selections)
+        stored = ModelStore(Model(config, name), selections)
         try:
             if check_model(stored):
                 unfinished.append(name)
             usable[name] = stored
+        except WouldWaste:
+            raise
         except StudyError as error:
             if stored.model.settings.optional and isinstance(error, Unavailable):
                 say(f"Going on without the optional {name}. {error}")
@@ -53,7 +58,7 @@ def _make_passes(
             say(f"Going on without {name}. {cause}")
         check_disk(config, unfinished)
         progress.begin("waiting for the models")
-        causes.update(run_passes(config, unfinished))
+        causes.update(run_passes(config, [usable[name] for name in unfinished]))
         if len(health := health_table(Planner(config, selections), unfinished)):
             say(health.to_string(index=False))
     return usable, causes
@@ -71,23 +76,43 @@ def _run(config: Config, progress: Progress) -> list[str]:
             if not left:
                 ready.append((notebook, name))
                 continue
-            if config.stage == "notebooks":
-                causes.setdefault(name, lacking(left[0]))
+            if not config.part.computes:
+                causes.setdefault(name, not_stored(left[0]))
         if name in causes:
             blocked.setdefault(name, []).append(notebook)
     failures = [
         f"{', '.join(notebooks)} failed for {name}: {causes[name]}"
         for name, notebooks in blocked.items()
     ]
-    if config.stage in ("all", "notebooks") and (ready or not config.pairings):
-        before = replaced(config)
+    if config.part.runs_notebooks and (ready or not config.pairings):
+        before = replaced(config.layout)
         failures += run_notebooks(config, ready, progress)
-        if copies := replaced(config) - before:
+        if copies := replaced(config.layout) - before:
             say(
                 f"The tables of {len(copies)} earlier results have changed. The old "
-                f"ones are kept in {config.root / 'replaced' / config.name}."
+                f"ones are kept in {config.layout.replaced}."
             )
     return failures
+
+
+def _say_verdicts(config: Config) -> None:
+    """Print each claim's verdict, if the study has evidence on any."""
+    results = Results([config.layout.results], config.rehearse)
+    planned = results.verdicts(config.verdicts).query("scope == 'plan'")
+    ran = {notebook for notebook, _ in config.pairings}
+    planned = planned[planned.notebook.isin(ran)]
+    if (planned.verdict == "not run").all():
+        return
+    lines = ["", "Verdicts on the planned models:"]
+    if config.rehearse:
+        lines = [
+            "",
+            "Verdicts on random weights, which say nothing of the real models:",
+        ]
+    for row in planned.itertuples():
+        why = row.reason or row.numbers or f"it lacks {row.lacking}"
+        lines.append(f"  {row.claim:<18}{row.verdict:<14}{why}")
+    say("\n".join(lines))
 
 
 def run_study(config: Config) -> list[str]:
@@ -99,9 +124,9 @@ def run_study(config: Config) -> list[str]:
     config, notice = with_variant(config)
     if config.variant is None:  # settled here, so that all the notebooks agree
         config = as_variant(config, MAIN)
-    fits = config.stage in ("all", "notebooks")
-    with reporting(config, "run") as progress:
-        LOG.info(" ".join(["study run", *provenance.overrides(config)]))
+    fits = config.part.runs_notebooks
+    with reporting(config.layout, "run") as progress:
+        LOG.info(" ".join(["study run", *recorded(config.overrides, config.project)]))
         try:
             failures = _run(config, progress)
         except StudyError as error:
@@ -109,10 +134,12 @@ def run_study(config: Config) -> list[str]:
             raise
         for failure in failures:
             LOG.info(failure)
+        if fits:
+            _say_verdicts(config)
         if notice and fits:
             say(notice)
         if not failures and fits:
-            say(f"Tables and executed notebooks are in {config.results}")
+            say(f"Tables and executed notebooks are in {config.layout.results}")
         elif not failures:
             say(f"The store is in {config.store}")
     return failures

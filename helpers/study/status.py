@@ -6,15 +6,18 @@ from contextlib import suppress
 import pandas as pd
 
 from helpers.config import load_config
+from helpers.config.overrides import key_of, without_secrets
 from helpers.files import Damaged, read_record, write_record
 from helpers.jobs.needs import model_jobs
-from helpers.jobs.progress import active, log_path
+from helpers.layout import Layout
 from helpers.models.replies import NO_TRACE, health
-from helpers.results.provenance import without_addresses
-from helpers.results.tables import MANIFEST
+from helpers.passes.base import Job
+from helpers.passes.traces import PASS as TRACES
+from helpers.results.currency import Currency
 from helpers.results.variants import with_variant
 from helpers.settings import Config
 from helpers.study.costs import Planner
+from helpers.study.heartbeat import active
 from helpers.tasks.problem import Problem
 
 MOST_GRADED = 2000  # traces of one task, which keeps a summary quick
@@ -22,35 +25,42 @@ MOST_GRADED = 2000  # traces of one task, which keeps a summary quick
 
 def remember(config: Config) -> None:
     """Keep a run's overrides, so that another terminal need not repeat them."""
-    kept = [o for o in config.overrides if not o.startswith(("root=", "stage="))]
+    kept = [o for o in config.overrides if key_of(o) not in ("root", "stage")]
     write_record(
-        config.runs / "last.json", {"overrides": [*map(without_addresses, kept)]}
+        config.layout.last_run, {"overrides": list(map(without_secrets, kept))}
     )
 
 
-def last_overrides(config: Config) -> list[str]:
-    """Give the overrides of the latest run under this root."""
+def last_overrides(layout: Layout) -> list[str]:
+    """The overrides of the latest run under a root."""
     with suppress(FileNotFoundError, Damaged):
-        return read_record(config.runs / "last.json")["overrides"]
+        return read_record(layout.last_run)["overrides"]
     return []
 
 
 def asked_or_last(overrides: list[str]) -> Config:
     """Compose the study that is asked for, or else that of the latest run."""
     config = load_config(overrides)
-    if not config.asked_studies and (last := last_overrides(config)):
+    if not config.asked_studies and (last := last_overrides(config.layout)):
         config = load_config([*last, *overrides])
     return with_variant(config)[0]
+
+
+def _trace_jobs(planner: Planner, name: str) -> list[Job]:
+    """A model's jobs of traces, as far as the store could hold any of them."""
+    jobs = [job for job in model_jobs(planner.config, name) if job.model_pass is TRACES]
+    return [j for j in jobs if planner.stored(name, j.task) and planner.has_problems(j)]
 
 
 def written(
     planner: Planner, name: str
 ) -> Iterator[tuple[str, pd.DataFrame, list[Problem]]]:
-    """Give each task that a model has traces of, with those traces and its problems."""
-    for job in model_jobs(planner.config, name):
-        stored = planner.stored(name, job.task) if job.writes_traces else None
-        if stored and len(traces := stored.written(job.task)):
-            yield job.task, traces, stored.problems(job)
+    """Each task that a model has traces of, with those traces and its problems."""
+    for job in _trace_jobs(planner, name):
+        stored = planner.stored(name, job.task)
+        work = stored.work(job) if stored else None
+        if work and len(traces := TRACES.so_far(work)):
+            yield job.task, traces, work.problems
 
 
 def health_table(planner: Planner, names: list[str]) -> pd.DataFrame:
@@ -68,9 +78,9 @@ def health_table(planner: Planner, names: list[str]) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _running(config: Config) -> list[str]:
+def _running(layout: Layout) -> list[str]:
     lines = []
-    for state in active(config):
+    for state in active(layout):
         line = f"Running {state['study']}, {state['who']}: {state['doing']}"
         if state["of"]:
             line += f", {state['done']} of {state['of']} done"
@@ -80,25 +90,24 @@ def _running(config: Config) -> list[str]:
     return lines or ["Nothing is running."]
 
 
-def _done_and_left(planner: Planner, name: str) -> dict[str, object]:
+def _done_and_left(
+    planner: Planner, currency: Currency, name: str
+) -> dict[str, object]:
     config = planner.config
     jobs = [job for job in model_jobs(config, name) if planner.has_problems(job)]
     left = sum(planner.left(name, job)[0] > 0 for job in jobs)
-    folders = [
-        config.results / n / name for n, model in config.pairings if model == name
-    ]
-    finished = sum((folder / MANIFEST).exists() for folder in folders)
+    notebooks = [notebook for notebook, model in config.pairings if model == name]
+    finished = [currency.state(n, name) for n in notebooks].count("current")
+    model = planner.model(name)
     rates = [
-        planner.measured.token_seconds(planner.model(name), job)
-        for job in jobs
-        if job.writes_traces and planner.stored(name, job.task)
+        planner.measured.token_seconds(model, j) for j in _trace_jobs(planner, name)
     ]
     return {
         "model": name,
         "passes done": len(jobs) - left,
         "passes left": left,
         "notebooks done": finished,
-        "notebooks left": len(folders) - finished,
+        "notebooks left": len(notebooks) - finished,
         "tokens a second": f"{1 / rates[0]:,.1f}" if rates and rates[0] else "-",
     }
 
@@ -106,12 +115,13 @@ def _done_and_left(planner: Planner, name: str) -> dict[str, object]:
 def status(config: Config) -> str:
     """Give what `study status` prints."""
     planner = Planner(config)
+    currency = Currency(config)
     names = list(dict.fromkeys(model for _, model in config.pairings))
-    lines = [*_running(config), "", f"The study {config.name}:"]
-    counts = pd.DataFrame([_done_and_left(planner, name) for name in names])
+    lines = [*_running(config.layout), "", f"The study {config.layout.name}:"]
+    counts = pd.DataFrame([_done_and_left(planner, currency, name) for name in names])
     lines += [counts.to_string(index=False) if names else "It has nothing to run.", ""]
     traces = health_table(planner, names)
     lines.append(traces.to_string(index=False) if len(traces) else "No traces yet.")
-    if log_path(config).exists():
-        lines += ["", f"The log is {log_path(config)}"]
+    if config.layout.log.exists():
+        lines += ["", f"The log is {config.layout.log}"]
     return "\n".join(lines)

@@ -76,7 +76,7 @@ def _symbolically_equal(said: str, right: str) -> bool | None:
                 comparer.kill()
                 _comparer.cache_clear()
     if not line and comparer.wait() > 0:
-        raise StudyError(f"Cannot grade mathematics. Try running {comparer.args}.")
+        raise StudyError(f"Cannot grade mathematics. Try running {comparer.args!r}.")
     return json.loads(line) if line else None
 
 

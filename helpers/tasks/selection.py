@@ -1,15 +1,15 @@
 """The problems of a task that a study uses, and their copy in the store."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 
-from helpers.errors import unknown
+from helpers.errors import StudyError, unknown
 from helpers.files import digest, read_pin, write_record
-from helpers.settings import Config, Task
-from helpers.store import Entry, Shard
+from helpers.settings import Study, Task
+from helpers.store import Entry, Shard, pin_path, readable_entries
 from helpers.tasks.load import load, with_depth, with_graphs
 from helpers.tasks.problem import Problem
 from helpers.tasks.sources import is_local
@@ -24,24 +24,6 @@ def described(task: Task) -> dict:
     settings = task.model_dump(exclude={"path", "sources", *unused})
     settings["files"] = names
     return settings
-
-
-def problem_count(config: Config, name: str) -> int:
-    """How many problems of a task get traces."""
-    study = config.study
-    return study.problems if name in study.main_tasks else study.task_problems
-
-
-def _pointer(config: Config, name: str) -> Path:
-    counts = problem_count(config, name), config.study.task_problems
-    key = digest([described(config.tasks[name]), counts])[:20]
-    return config.store / "pins" / f"task-{key}.json"
-
-
-def at_hand(config: Config, name: str) -> bool:
-    """Whether `select` needs no download."""
-    local = is_local(config.tasks[name], config.datasets)
-    return local or config.rehearse or _pointer(config, name).exists()
 
 
 @dataclass(frozen=True)
@@ -80,8 +62,8 @@ class Selection:
             return self._depth_digest
         return digest([problem.to_json() for problem in problems])
 
-    def keep(self, config: Config, name: str) -> "Selection":
-        """Store it, so that another machine can refit without the dataset."""
+    def keep(self) -> None:
+        """Store the problems, so that another machine can refit without the dataset."""
 
         def make(_: int) -> Shard:
             rows = [("depth", problem.to_json()) for problem in self.depth]
@@ -89,41 +71,113 @@ class Selection:
             return Shard({"rows": pd.DataFrame(rows, columns=["use", "problem"])})
 
         self.entry.fill(make)
-        write_record(_pointer(config, name), {"entry": self.entry.name})
-        return self
+
+    def nests_with(self, other: "Selection") -> bool:
+        """Whether the two could be a smaller and a larger sample of one file."""
+        own, others = (
+            {p.to_json() for p in s.depth or s.graphs} for s in (self, other)
+        )
+        return own <= others or others <= own
 
 
-def select(config: Config, name: str) -> Selection:
-    """From the task's files if they are here, else from the store or a download."""
-    task, count = config.tasks[name], problem_count(config, name)
-    if not is_local(task, config.datasets):
-        pointer = read_pin(_pointer(config, name))
-        if config.rehearse and not task.path:
-            task = STAND_IN
-        elif pointer and (not task.path or config.stage == "notebooks"):
-            folder = config.store / pointer["entry"]
+@dataclass
+class Selections:
+    """Each task's selection by name, read on first use.
+
+    Attributes:
+        tasks: The settings of each task.
+        study: The sizes of the samples.
+        datasets: The folder of public datasets.
+        store: Where selections are kept.
+        rehearse: Whether generated problems replace a dataset that is not at hand.
+        stored_files: Whether the stored copy may stand for a task's own missing file.
+    """
+
+    tasks: dict[str, Task]
+    study: Study
+    datasets: Path
+    store: Path
+    rehearse: bool = False
+    stored_files: bool = False
+    read: dict[str, Selection] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> Selection:
+        if name not in self.tasks:
+            raise unknown("task for this study", name, self.tasks)
+        if name not in self.read:
+            self.read[name] = self._select(name)
+        return self.read[name]
+
+    def _pin(self, name: str, *path: str) -> Path:
+        """The record that says which entry a task's settings last gave."""
+        counts = self.study.problem_count(name), self.study.task_problems
+        key = [described(self.tasks[name]), counts, *path]
+        return pin_path(self.store, "task", key)
+
+    def _own_pins(self, name: str) -> list[Path]:
+        """Two files can share a name, so a task's own file is pinned by its path."""
+        pins = [self._pin(name, path) for path in self.tasks[name].path_names]
+        return pins or [self._pin(name)]
+
+    def keep(self, name: str) -> Selection:
+        """Store a task's selection, and pin it."""
+        self[name].keep()
+        for pin in self._own_pins(name):
+            write_record(pin, {"entry": self[name].entry.name})
+        return self[name]
+
+    def at_hand(self, name: str) -> bool:
+        """Whether a task's problems can be had with no download."""
+        if self.rehearse or is_local(self.tasks[name], self.datasets):
+            return True
+        return any(pin.exists() for pin in [*self._own_pins(name), self._pin(name)])
+
+    def _pinned(self, pin: Path) -> Selection | None:
+        if record := read_pin(pin):
+            folder = self.store / record["entry"]
             if (folder / "spec.json").exists() and not Entry.open(folder).missing():
                 return Selection.open(Entry.open(folder))
-    reading = load(task, config.datasets, count)
-    depth = with_depth(reading.problems, count, task.seed)
-    depth = depth if len({problem.depth for problem in depth}) > 1 else []
-    graphs = with_graphs(reading.problems, config.study.task_problems, task.seed)
-    spec = {"task": described(task), "read": len(reading.problems)}
-    spec["skipped"] = dict(reading.skipped)
-    if reading.without_depth:
-        spec["without_depth"] = reading.without_depth
-    spec["content"] = digest([[p.to_json() for p in part] for part in (depth, graphs)])
-    return Selection(depth, graphs, Entry.at(config.store, "problems", spec))
+        return None
 
+    def _stored(self, name: str) -> Selection | None:
+        for pin in self._own_pins(name):
+            if selection := self._pinned(pin):
+                return selection
+        # Earlier stores pinned a file by its name alone, which another file may share.
+        selection = self._pinned(self._pin(name))
+        if selection is None:
+            return None
+        for entry in readable_entries(self.store, "problems"):
+            is_alike = entry.spec["task"] == selection.entry.spec["task"]
+            if is_alike and not Selection.open(entry).nests_with(selection):
+                raise StudyError(
+                    f"{self.tasks[name].path} does not exist, and the store has the "
+                    "problems of several files of that name. Copy the file here."
+                )
+        return selection
 
-class Selections(dict[str, Selection]):
-    """Each task's selection by name, read on first use."""
-
-    def __init__(self, config: Config) -> None:
-        self.config = config
-
-    def __missing__(self, name: str) -> Selection:
-        if name not in self.config.tasks:
-            raise unknown("task for this study", name, self.config.tasks)
-        self[name] = select(self.config, name)
-        return self[name]
+    def _select(self, name: str) -> Selection:
+        """Read a task's files if they are here, else the store or a download."""
+        task = self.tasks[name]
+        if not is_local(task, self.datasets):
+            if self.rehearse and not task.path:
+                task = STAND_IN
+            elif (self.stored_files or not task.path) and (found := self._stored(name)):
+                return found
+        count = self.study.problem_count(name)
+        reading = load(task, self.datasets, count)
+        depth = with_depth(reading.problems, count, task.seed)
+        if len({problem.depth for problem in depth}) < 2:
+            depth = []
+        graphs = with_graphs(reading.problems, self.study.task_problems, task.seed)
+        spec = {
+            "task": described(task),
+            "read": len(reading.problems),
+            "skipped": dict(reading.skipped),
+            "content": digest(
+                [[p.to_json() for p in part] for part in (depth, graphs)]
+            ),
+        }
+        if reading.without_depth:
+            spec["without_depth"] = reading.without_depth
+        return Selection(depth, graphs, Entry.at(self.store, "problems", spec))

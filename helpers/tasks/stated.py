@@ -22,7 +22,8 @@ REMARK = re.compile(
 )
 # Words that make a supposition of what follows.
 DOUBT_BEFORE_BOX = re.compile(
-    r"(?:\b(?:not|or|nor|maybe|perhaps|than|least|most)|n['’]t)(?: be)?\W*(?:\w ?=\W*)?$"
+    r"(?:\b(?:not|or|nor|maybe|perhaps|than|least|most)|n['’]t)"
+    r"(?: be)?\W*(?:\w ?=\W*)?$"
 )
 DOUBT_BEFORE_CUE = re.compile(
     r"\b(?:if|whether|unless|suppose|assume|assuming|maybe|perhaps|might|doubt"

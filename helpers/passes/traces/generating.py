@@ -1,28 +1,28 @@
-"""Writes the traces that the bank lacks, and keeps each one as it is finished."""
+"""Generates the traces that the archive lacks, and keeps each as it is finished."""
 
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
+from helpers import environment
 from helpers.errors import StudyError
-from helpers.jobs.bank import COMPLETE, Bank
-from helpers.jobs.progress import Progress, say
-from helpers.models.configured import ConfiguredModel
 from helpers.models.generation import complete, request_for, trace_of
-from helpers.models.loading import Subject
+from helpers.models.loading import LoadedModel
+from helpers.models.model import Model
 from helpers.models.replies import Trace, health, trace_table
 from helpers.models.sampling import Listener, Request
 from helpers.models.text import question_ids
-from helpers.results import provenance
+from helpers.passes.base import Work
+from helpers.passes.traces.archive import Archive
+from helpers.passes.traces.reuse import use_of
+from helpers.progress import Progress, say
 from helpers.settings import Sampling, Server
-from helpers.tasks.problem import Problem
 
 FIRST_LOOK = 20  # traces, after which their health is printed
 REFUSED_SHARE = 0.05  # more than this points to the server, and not to the prompts
 
 
-class Writer:
+class Generation:
     """Gathers a trace for each of some problems of one task.
 
     Attributes:
@@ -30,52 +30,48 @@ class Writer:
         todo: The requests for the others, by the same keys.
     """
 
-    def __init__(
-        self,
-        model: ConfiguredModel,
-        subject: Subject,
-        spec: dict[str, Any],
-        problems: list[Problem],
-    ) -> None:
+    def __init__(self, model: Model, subject: LoadedModel, work: Work) -> None:
         self.model = model
         self.subject = subject
-        self.spec = spec
-        self.sampling = Sampling(**spec["sampling"])
-        self.bank = Bank(model.config.store, spec)
-        self.problems = {self.bank.key(problem): problem for problem in problems}
+        self.spec = work.entry.spec
+        self.sampling = Sampling(**self.spec["sampling"])
+        self.archive = Archive(work.entry)
+        self.problems = {self.archive.key(p): p for p in work.problems_left()}
         self.traces: dict[str, Trace] = {}
         self.todo: dict[str, Request] = {}
-        known = self.bank.traces(self.problems)
+        known = self.archive.traces(self.problems)
         for key in self.problems:
-            self._take_up(key, known.get(key))
+            if key in known:
+                self._start_from(key, known[key])
+            else:
+                self._start_afresh(key)
 
-    def _take_up(self, key: str, known: Trace | None) -> None:
-        """Use a known trace as it is, cut it to the limit, or go on from its end."""
+    def _start_afresh(self, key: str) -> None:
         problem = self.problems[key]
-        if known is None:
-            options = self.spec["instruction"], self.spec["template"]
-            prompt = question_ids(self.subject.tokenizer, problem.prompt, *options)
-            request = request_for(self.subject, problem.id, prompt, self.sampling)
-        else:
-            room = self.bank.limit - len(known.trace_ids)
-            is_final = room > 0 if known.stop in COMPLETE else room == 0
-            if is_final:
-                self.traces[key] = known
-                return
-            request = request_for(
-                self.subject,
-                problem.id,
-                known.prompt_ids,
-                self.sampling,
-                known.trace_ids,
-            )
+        options = self.spec["instruction"], self.spec["template"]
+        prompt = question_ids(self.subject.tokenizer, problem.prompt, *options)
+        request = request_for(self.subject, problem.id, prompt, self.sampling)
+        self._add(key, request, environment.hardware())
+
+    def _start_from(self, key: str, known: Trace) -> None:
+        if use_of(known.stop, len(known.trace_ids), self.archive.limit) == "reuse":
+            self.traces[key] = known
+            return
+        # A request cuts its tokens to the limit, or goes on from their end.
+        name = self.problems[key].id
+        request = request_for(
+            self.subject, name, known.prompt_ids, self.sampling, known.trace_ids
+        )
+        request.server = known.server
+        self._add(key, request, known.hardware)
+
+    def _add(self, key: str, request: Request, hardware: str) -> None:
         if request.stop:
-            hardware = known.hardware if known else provenance.hardware()
             self.traces[key] = trace_of(self.subject, request, hardware)
         else:
             self.todo[key] = request
 
-    def _look(self, heading: str, keys: list[str]) -> None:
+    def _say_health(self, heading: str, keys: list[str]) -> None:
         problems = [self.problems[key] for key in keys]
         table = trace_table(problems, [self.traces[key] for key in keys])
         figures = health(table, problems, self.model.config.markers)
@@ -87,7 +83,7 @@ class Writer:
     ) -> Listener:
         keys = {id(request): key for key, request in self.todo.items()}
         begun = {key: len(request.tokens) for key, request in self.todo.items()}
-        hardware = provenance.hardware()
+        hardware = environment.hardware()
         done: list[str] = []
         last = time.perf_counter()
 
@@ -107,14 +103,17 @@ class Writer:
             done.append(key)
             progress.advance(1)
             if len(done) == min(FIRST_LOOK, len(self.todo)):
-                self._look(f"first {len(done)} {progress.doing} to finish", done)
+                self._say_health(f"first {len(done)} {progress.doing} to finish", done)
 
-        return Listener(finished, progress.add_tokens)
+        def interrupted(request: Request) -> None:
+            add(keys[id(request)], trace_of(self.subject, request, hardware))
 
-    def write(self, server: Server | None, progress: Progress) -> None:
+        return Listener(finished, progress.add_tokens, interrupted)
+
+    def run(self, server: Server | None, progress: Progress) -> None:
         """Generate all that is missing in one go, so that the batch drains once."""
         requests = list(self.todo.values())
-        with self.bank.journal.appending() as add:
+        with self.archive.journal.appending() as add:
             listener = self._listener(add, progress)
             complete(self.subject, requests, self.sampling, server, listener)
 

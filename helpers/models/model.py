@@ -6,20 +6,21 @@ from functools import cached_property
 from typing import Any
 
 from helpers.models.checkpoints import Checkpoint, pin
-from helpers.settings import Config, Model, Shape
+from helpers.models.finetuned import FinetunedCheckpoint
+from helpers.settings import Config, ModelSettings, Shape
 
 LATE_SHARE = 6  # the late blocks are the last sixth
 
 
 @dataclass
-class ConfiguredModel:
+class Model:
     """What is known of a model without loading its weights."""
 
     config: Config
     name: str
 
     @property
-    def settings(self) -> Model:
+    def settings(self) -> ModelSettings:
         return self.config.models[self.name]
 
     @property
@@ -33,6 +34,18 @@ class ConfiguredModel:
     @cached_property
     def shape(self) -> Shape:
         return self.checkpoint.shape
+
+    @cached_property
+    def finetuned(self) -> FinetunedCheckpoint | None:
+        """The weights that are trained from the checkpoint, if its file asks."""
+        if self.settings.finetune is None:
+            return None
+        config = self.config
+        task = config.tasks[self.settings.finetune.task]
+        revision = self.checkpoint.revision
+        return FinetunedCheckpoint(
+            self.settings, revision, task, config.datasets, config.store
+        )
 
     @property
     def layers(self) -> list[int]:

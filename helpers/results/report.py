@@ -10,8 +10,8 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
 from helpers.errors import StudyError
+from helpers.kernel import kernel_options
 from helpers.settings import Config
-from helpers.study.kernel import kernel_options
 
 OVERRIDES = "STUDY_PAPER"  # the variable that tells the paper which settings to use
 VECTOR = "STUDY_VECTOR"  # if this variable is set, figures are drawn as PDF

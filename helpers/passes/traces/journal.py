@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +13,7 @@ from filelock import FileLock
 
 from helpers.files import CannotWrite, digest
 from helpers.models.replies import Trace
+from helpers.passes.traces.reuse import contains
 
 SYNC_SECONDS = 1  # a machine that loses power loses at most so long a stretch
 
@@ -46,6 +48,7 @@ class Journal:
         """Give a function that adds a trace to a new file."""
         path = self.folder / f"{uuid4().hex}.jsonl"
         synced = time.monotonic()
+        writing = threading.Lock()  # a server's requests add from their own threads
         with path.open("ab", buffering=0) as file:
 
             def add(key: str, trace: Trace) -> None:
@@ -55,7 +58,8 @@ class Journal:
                     fields[name] = list(map(int, fields[name]))
                 line = json.dumps([digest([key, fields]), key, fields])
                 try:
-                    file.write(f"{line}\n".encode())
+                    with writing:
+                        file.write(f"{line}\n".encode())
                     if time.monotonic() - synced > SYNC_SECONDS:
                         os.fsync(file.fileno())
                         synced = time.monotonic()
@@ -68,9 +72,7 @@ class Journal:
         """Remove each file that holds nothing beyond these traces."""
 
         def is_stored(key: str, trace: Trace) -> bool:
-            if key not in stored or len(stored[key].trace_ids) < len(trace.trace_ids):
-                return False
-            return trace.stop != "end" or stored[key].stop == "end"
+            return key in stored and contains(stored[key], trace)
 
         for path in self.folder.glob("*.jsonl"):
             if all(is_stored(key, trace) for key, trace in _read(path)):
