@@ -1,7 +1,7 @@
 """Continuous batching against transformers' `generate`, on long-tailed lengths.
 
 Run with `python benchmarks/generation_speed.py`. All three use the same network,
-and so the same matrix kernels.
+with our choice of matrix kernels, so this measures the batching alone.
 """
 
 from functools import partial

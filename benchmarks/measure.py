@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import re
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -32,3 +33,19 @@ def peak_memory(job: Callable[[], object]) -> tuple[float, float]:
     before = _megabytes("VmRSS")
     seconds, _ = timed(job)
     return seconds, _megabytes("VmHWM") - before
+
+
+def peak_private(job: Callable[[], T]) -> tuple[float, float, T]:
+    """Seconds, the whole process's peak MB apart from mapped files, and the result."""
+    peak = 0.0
+    done = threading.Event()
+
+    def watch() -> None:
+        nonlocal peak
+        while not done.wait(0.01):
+            peak = max(peak, _megabytes("RssAnon") * 1.048576)
+
+    threading.Thread(target=watch, daemon=True).start()
+    seconds, result = timed(job)
+    done.set()
+    return seconds, peak, result

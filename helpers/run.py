@@ -11,7 +11,7 @@ from helpers.errors import StudyError
 from helpers.jobs.awaited import mark_read
 from helpers.jobs.entries import ModelStore
 from helpers.jobs.fits import stored_fits
-from helpers.jobs.needs import is_planned, needs
+from helpers.jobs.needs import is_planned, needs, sample_of
 from helpers.jobs.runner import PassRunner
 from helpers.models.model import Model
 from helpers.passes.base import Job
@@ -100,6 +100,9 @@ class Run:
             entry = self._runner.ensure(job)
         finally:
             self._runner.runtime.stop_server()
+        sample = sample_of(job, self._stored.selections)[job.task].entry
+        if not sample.missing():
+            self.record.add_input(sample, problems)
         self.record.add_input(entry, problems)
         self._jobs_read.add(job)
         return entry

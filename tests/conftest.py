@@ -148,6 +148,9 @@ def loopback():
                 for part in data:
                     self.wfile.write(part)
 
+            def log_message(self, *_):
+                pass
+
             def do_HEAD(self):
                 self.do_POST()
 

@@ -1,4 +1,4 @@
-"""The parts of `helpers` import one way, in the order that docs/development.md gives."""
+"""The parts of `helpers` import one way, as docs/development.md says."""
 
 import ast
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from conftest import TRACES, maker
+from tokenizers import Tokenizer
 from tokenizers.processors import TemplateProcessing
 from transformers import (
     AutoModelForCausalLM,
@@ -20,7 +21,7 @@ from helpers import StudyError
 from helpers.models import checks, loading
 from helpers.models.loading import LoadedModel
 from helpers.models.text import chat_ids, cued_ids
-from helpers.settings import Model, Task
+from helpers.settings import ModelSettings, Task
 from helpers.tasks import chains
 
 
@@ -128,7 +129,7 @@ def test_a_template_that_writes_the_date_always_writes_the_same_one(subject):
 
 
 def test_a_model_given_by_its_id_alone_has_unknown_training():
-    assert Model(id="some/model").training == "unknown"
+    assert ModelSettings(id="some/model").training == "unknown"
 
 
 def edit_json(path, **changes):

@@ -36,8 +36,8 @@ def test_a_trial_is_kept_beside_the_result_that_it_would_replace(project, capsys
     trial = finish("study.problems=6")
     assert f"variant={trial.variant}" in capsys.readouterr().out
     assert (counted(main.layout.results), counted(trial.layout.results)) == (5, 6)
-    assert finish("machine.batch_tokens=99").results == main.layout.results
-    assert finish("variant=mine").results.name == "tiny--mine"
+    assert finish("machine.batch_tokens=99").layout.results == main.layout.results
+    assert finish("variant=mine").layout.results.name == "tiny--mine"
     assert verify(load_config())[1] and not (project / "data/replaced").exists()
     with pytest.raises(StudyError, match=r"Unknown variant 'min'.*mine"):
         render(["study=tiny", "variant=min"])

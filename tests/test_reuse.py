@@ -214,7 +214,7 @@ def test_a_run_that_forgets_its_server_stops_and_names_the_setting(server, proje
     assert not maker("study.problems=30").ensure(TRACES).missing()
 
 
-def test_fewer_traces_than_prompts_are_the_first_of_them(server):
+def test_fewer_traces_than_prompts_are_those_of_a_smaller_study(server):
     assert server.requests("study.traces=12") == 12
     assert server.requests("study.traces={chains:20}") == 8
     assert server.requests("study.traces=20", "study.problems=40") == 0

@@ -214,7 +214,7 @@ def test_retry_after_is_waited_for(subject, loopback):
 
 
 def streamed(body, ids, stall=None):
-    """Send one token to a chunk, as vLLM does, and then either finish or fall silent."""
+    """Send one token to a chunk, as vLLM does, and then finish or fall silent."""
 
     def events():
         for token in ids:
@@ -240,13 +240,15 @@ def test_a_trace_that_times_out_keeps_its_tokens_even_between_runs(project, loop
         return streamed(body, [7, 8] if len(asked) == 1 else [], stall)
 
     url = loopback(answer)
-    server = f"model.server={{url:'{url}',precision:bf16,retries:0,timeout:0.5}}"
+    server = (
+        f"model.server={{url:'{url}',precision:bf16,retries:0,timeout:0.5,requests:1}}"
+    )
     with pytest.raises(StudyError, match="timed out"):
-        maker(server, "study.traces=1").ensure(TRACES)
+        maker(server, "study.traces=2").ensure(TRACES)
     stall.set()
-    entry = maker(server, "study.traces=1").ensure(TRACES)
+    entry = maker(server, "study.traces=2").ensure(TRACES)
     assert entry.table().trace_ids[0].tolist() == [7, 8, 9, 9, 9, 9]
-    assert asked == [6, 4, 4] and entry.receipts()[0]["server"] == "vllm-0.36.0"
+    assert asked == [6, 4, 6, 4, 6] and entry.receipts()[0]["server"] == "vllm-0.36.0"
 
 
 @pytest.mark.parametrize(

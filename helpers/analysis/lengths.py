@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
 
-CENTRES = 24  # of the bumps at each width
-WIDTHS = (0.5, 0.15, 0.05)  # on the scale of ranks, which run from 0 to 1
+CENTRES = 12  # of the bumps at each width
+WIDTHS = (0.4, 0.2, 0.1)  # on the scale of ranks, which run from 0 to 1
 
 
 def _bumps(values: np.ndarray) -> list[np.ndarray]:
@@ -39,7 +39,7 @@ def length_features(lengths: ArrayLike) -> np.ndarray:
     if counts.shape[1] > 1:
         axes.append(counts.sum(1))
         axes += [first - second for first, second in combinations(logs.T, 2)]
-        features += _bumps(counts)[:-1]
+        features += _bumps(counts)
     for axis in axes:
         features += _bumps(axis[:, None])
     return np.hstack(features)

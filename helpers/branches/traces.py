@@ -18,7 +18,7 @@ def trace_summary(run: Run, task: str) -> dict:
     """Give the counts and shares that describe one task's traces."""
     entry = run.stored(Job("traces", task))
     traces = entry.table()
-    problems = run.selection(task).depth
+    problems = run.problems(Job("traces", task))
     rows = View(run, Job("replay", task)).rows
     think = traces.think[traces.id.isin(rows.id)]
     return {

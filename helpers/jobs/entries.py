@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from helpers.jobs.needs import model_jobs, selections_of
+from helpers.jobs.needs import model_jobs, sample_of, selections_of
 from helpers.models.model import Model
 from helpers.passes.base import Job, Work
 from helpers.store import Entry
@@ -20,10 +20,8 @@ class ModelStore:
 
     def problems(self, job: Job) -> list[Problem]:
         """The problems that a job reads."""
-        study = self.model.config.study
-        problems = job.model_pass.problems(self.selections[job.task], study)
-        limit = job.model_pass.limit(study, job.task)
-        return problems if limit is None or limit >= len(problems) else problems[:limit]
+        selection = sample_of(job, self.selections)[job.task]
+        return job.model_pass.problems(selection, self.model.config.study)
 
     def check(self, job: Job) -> None:
         """Stop at a job that could not be exact, or whose problems were trained on."""
@@ -35,7 +33,7 @@ class ModelStore:
         """All that determines a job's result, but for the traces that it reads."""
         model = self.model
         model_pass = job.model_pass
-        selection = self.selections[job.task]
+        selection = sample_of(job, self.selections)[job.task]
         problems = self.problems(job)
         spec: dict[str, Any] = {
             "job": job.kind,
@@ -47,8 +45,6 @@ class ModelStore:
             "shard": model_pass.shard_size(model.config.study),
             **model_pass.key(model, job),
         }
-        if model_pass.is_reused_by_problem and problems is not selection.depth:
-            spec["drawn_from"] = selection.digest_of(selection.depth)
         if model_pass.version > 1:  # a stored key with no version is of version 1
             spec["version"] = model_pass.version
         if model.settings.rope_base:

@@ -62,3 +62,9 @@ def selections_of(config: Config) -> Selections:
         rehearse=config.rehearse,
         stored_files=not config.part.computes,
     )
+
+
+def sample_of(job: Job, selections: Selections) -> Selections:
+    """The selections from which a job draws, under its pass's limit."""
+    limit = job.model_pass.limit(selections.study, job.task)
+    return selections.at_most(job.task, limit)

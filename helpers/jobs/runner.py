@@ -3,6 +3,7 @@
 from helpers.errors import StudyError
 from helpers.jobs.awaited import mark_awaited
 from helpers.jobs.entries import ModelStore
+from helpers.jobs.needs import sample_of
 from helpers.models.runtime import Runtime
 from helpers.passes.base import Job
 from helpers.progress import Progress
@@ -37,7 +38,7 @@ class PassRunner:
             if not self.model.config.part.computes:
                 raise StudyError(not_stored(job))
             job.model_pass.check_tokenizer(self.model, self.runtime.base())
-            self.stored.selections.keep(job.task)
+            sample_of(job, self.stored.selections).keep(job.task)
             mark_awaited(self.model, job, work.entry)
             job.model_pass.fill(self.runtime, work)
         work.entry.write_spec()

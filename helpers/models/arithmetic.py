@@ -82,6 +82,9 @@ def in_float32(network: Network) -> Iterator[None]:
     with ExitStack() as stack:
         if network.dtype in HALVES:
             stack.enter_context(_Float32())
+            # The fused kernels of a mixture of experts round their inputs themselves.
+            unfused = "_experts_implementation_internal", "eager"
+            stack.enter_context(patch.object(network.config, *unfused))
             for part in network.modules():
                 if hasattr(part, "compute_dtype"):  # nf4
                     stack.enter_context(

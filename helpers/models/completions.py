@@ -84,6 +84,8 @@ class Completion:
                     f"The server returned the id {token!r}, which is outside the "
                     f"model's vocabulary of {self.vocab}. It may serve another model."
                 )
+        if self.reason == "abort":  # nothing vouches for what came with that
+            return 0
         self.ids += ids
         return len(ids)
 

@@ -64,7 +64,7 @@ def _cpu_map(empty: Network, each: float, budget: float) -> dict[str, str] | str
     small = [m for m in empty.base_model.children() if m is not blocks(empty)]
     placed = {names[module]: "cpu" for module in small}
 
-    parts = [embeddings, *blocks(empty)]
+    parts = [*(m for m in small if isinstance(m, nn.Embedding)), *blocks(empty)]
     for index, part in enumerate(parts):
         largest_left = max(_size(module, each) for module in [*parts[index:], head])
         budget -= _size(part, each)

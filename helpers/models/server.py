@@ -77,9 +77,13 @@ def _asked_wait(reply: requests.Response) -> float:
     return 0
 
 
+def _is_stream(reply: requests.Response) -> bool:
+    return "event-stream" in reply.headers.get("Content-Type", "")
+
+
 def _chunks(reply: requests.Response) -> Iterator[Any]:
     """The events of a stream, or the one body of a server that does not stream."""
-    if "event-stream" not in reply.headers.get("Content-Type", ""):
+    if not _is_stream(reply):
         yield reply.json()
         return
     # Without chunked encoding, a larger read would hold back what has arrived.
@@ -135,8 +139,8 @@ class Client:
                     self.listener.wrote(count)
         if completion.reason == "abort":  # as vLLM does when it restarts
             raise Interrupted("it gave up the request (finish reason `abort`)")
-        if completion.reason is None:
-            raise Interrupted("its reply ended with no finish reason")
+        if completion.reason is None and _is_stream(reply):
+            raise Interrupted("its stream ended with no finish reason")
 
     def _try(self, request: Request) -> Interrupted | None:
         """Add what one try brings to a request, and return what cut it short."""

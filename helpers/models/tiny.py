@@ -16,7 +16,7 @@ from helpers.tasks import chains, trees
 END, TURN = "<|endoftext|>", "<|turn|>"
 MARKERS = " So Wait Therefore"
 TEMPLATE = "{{ bos_token }}{{ messages[0].content }}" + TURN
-THINKING = "<think>\n"
+THINKING = "<think>"
 SWITCHED = (
     "{% if enable_thinking is false %}<think>\n\n</think>\n\n"
     "{% else %}OTHERWISE{% endif %}"

@@ -161,8 +161,6 @@ class Pass(ABC):
         reads_graphs: Whether it reads the problems of the graph probe.
         costly: Whether it reads only `study.mechanism_problems` problems, and is
             dropped by `study.passes=false`.
-        is_reused_by_problem: Whether other entries take single rows from its own. They
-            then need its spec to lead to the stored problems.
         forward_passes: How many times it runs the model over each token.
     """
 
@@ -172,7 +170,6 @@ class Pass(ABC):
     reads_traces = False
     reads_graphs = False
     costly = False
-    is_reused_by_problem = False
     forward_passes = 1
 
     def problems(self, selection: Selection, study: Study) -> list[Problem]:

@@ -7,7 +7,7 @@ from helpers.environment import GB
 from helpers.errors import StudyError
 from helpers.files import digest
 from helpers.jobs.entries import ModelStore
-from helpers.jobs.needs import selections_of
+from helpers.jobs.needs import sample_of, selections_of
 from helpers.models.architectures import block_parameters, weight_bytes
 from helpers.models.checkpoints import Unavailable, known, reachable_shape
 from helpers.models.downloads import missing_bytes
@@ -66,9 +66,10 @@ class Planner:
         model.checkpoint = checkpoint
         return ModelStore(model, self.selections)
 
-    def stored(self, name: str, task: str) -> ModelStore | None:
-        """Open a model's part of the store, if it could hold any work on a task."""
-        return self._stored(name) if self.selections.at_hand(task) else None
+    def stored(self, name: str, job: Job) -> ModelStore | None:
+        """Open a model's part of the store, if it could hold any of a job."""
+        is_at_hand = sample_of(job, self.selections).at_hand(job.task)
+        return self._stored(name) if is_at_hand else None
 
     def _model(self, name: str) -> Model:
         """Give a model with its stored shape, that in its file, or its checkpoint's."""
@@ -86,7 +87,7 @@ class Planner:
 
     def _left(self, name: str, job: Job) -> tuple[float, float]:
         """Give the shares of a job that are not yet stored and not yet computed."""
-        if stored := self.stored(name, job.task):
+        if stored := self.stored(name, job):
             return stored.share_left(job), stored.share_to_compute(job)
         return (1.0, 1.0) if self.has_problems(job) else (0.0, 0.0)
 
@@ -98,16 +99,16 @@ class Planner:
         """Return the number of problems, and the tokens and stored rows of each."""
         study = self.config.study
         model_pass = job.model_pass
-        limit = model_pass.limit(study, job.task)
-        if not self.selections.at_hand(job.task):
+        sample = sample_of(job, self.selections)
+        if not sample.at_hand(job.task):
             tokens = self.config.costs.prompt_tokens
             if model_pass.reads_graphs:
                 return study.task_problems, tokens, NODES
-            count = study.problem_count(job.task) if limit is None else limit
+            count = sample.study.problem_count(job.task)
             if model_pass.costly:
                 count = min(count, study.mechanism_problems)
             return count, tokens, 1
-        problems = model_pass.problems(self.selections[job.task], study)[:limit]
+        problems = model_pass.problems(sample[job.task], study)
         if not problems:
             return 0, 0, 0
         characters = sum(len(text) for p in problems for text in model_pass.texts(p))

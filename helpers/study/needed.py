@@ -71,7 +71,7 @@ class Needed:
         planner = Planner(config)
         for name, model in config.models.items():
             for job in model_jobs(config, name):
-                stored = planner.stored(name, job.task)
+                stored = planner.stored(name, job)
                 if stored is None:
                     # With no pin of the model, or no dataset, the entry has no name.
                     if planner.selections.at_hand(job.task):

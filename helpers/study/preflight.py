@@ -7,7 +7,7 @@ from pathlib import Path
 from helpers.environment import GB
 from helpers.errors import StudyError
 from helpers.jobs.entries import ModelStore
-from helpers.jobs.needs import model_jobs, selections_of
+from helpers.jobs.needs import model_jobs, sample_of, selections_of
 from helpers.models import downloads
 from helpers.models.runtime import Runtime
 from helpers.probes.geometries import geometry
@@ -27,23 +27,25 @@ def check_problems(config: Config) -> Selections:
             raise StudyError(f"{name} does not fit in probe.dim={probe.dim}.")
     selections = selections_of(config)
     needed = groups_needed(probe.folds)
-    for job in [job for name in config.models for job in model_jobs(config, name)]:
-        selection = selections[job.task]
+    jobs = dict.fromkeys(j for name in config.models for j in model_jobs(config, name))
+    for job in jobs:
+        selection = sample_of(job, selections)[job.task]
         if job.task not in config.study.main_tasks or job.model_pass.reads_graphs:
             continue
         if not selection.depth:
             raise StudyError(
                 f"The depth probe needs depths that vary; {job.task} has none."
             )
-        limit = job.model_pass.limit(config.study, job.task)
-        probed = job.model_pass.probed(selection, config.study)[:limit]
+        probed = job.model_pass.probed(selection, config.study)
         if (groups := len(set(groups_of(probed)))) < needed:
             raise StudyError(
                 f"Too few groups for the {job}: {probe.folds} folds need {needed}, "
                 f"and there are {groups}. Repeated prompts count as one."
             )
-    for task, selection in selections.read.items():
-        selections.keep(task)
+    for job in jobs:
+        sample_of(job, selections).keep(job.task)
+    for task in dict.fromkeys(job.task for job in jobs):
+        selection = selections.keep(task)
         for why, count in selection.entry.spec["skipped"].items():
             say(f"{task} leaves out {count}: {why}.")
         if blank := selection.entry.spec.get("without_depth"):

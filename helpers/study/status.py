@@ -49,7 +49,7 @@ def asked_or_last(overrides: list[str]) -> Config:
 def _trace_jobs(planner: Planner, name: str) -> list[Job]:
     """A model's jobs of traces, as far as the store could hold any of them."""
     jobs = [job for job in model_jobs(planner.config, name) if job.model_pass is TRACES]
-    return [j for j in jobs if planner.stored(name, j.task) and planner.has_problems(j)]
+    return [j for j in jobs if planner.stored(name, j) and planner.has_problems(j)]
 
 
 def written(
@@ -57,7 +57,7 @@ def written(
 ) -> Iterator[tuple[str, pd.DataFrame, list[Problem]]]:
     """Each task that a model has traces of, with those traces and its problems."""
     for job in _trace_jobs(planner, name):
-        stored = planner.stored(name, job.task)
+        stored = planner.stored(name, job)
         work = stored.work(job) if stored else None
         if work and len(traces := TRACES.so_far(work)):
             yield job.task, traces, work.problems

@@ -1,6 +1,6 @@
 """The problems of a task that a study uses, and their copy in the store."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -100,6 +100,7 @@ class Selections:
     rehearse: bool = False
     stored_files: bool = False
     read: dict[str, Selection] = field(default_factory=dict)
+    _smaller: dict[tuple, "Selections"] = field(default_factory=dict, init=False)
 
     def __getitem__(self, name: str) -> Selection:
         if name not in self.tasks:
@@ -107,6 +108,16 @@ class Selections:
         if name not in self.read:
             self.read[name] = self._select(name)
         return self.read[name]
+
+    def at_most(self, name: str, count: int | None) -> "Selections":
+        """The selections of a study whose sample of a task is at most `count`."""
+        if count is None or count >= self.study.problem_count(name):
+            return self
+        size = "problems" if name in self.study.main_tasks else "task_problems"
+        if (size, count) not in self._smaller:
+            study = self.study.model_copy(update={size: count})
+            self._smaller[size, count] = replace(self, study=study, read={})
+        return self._smaller[size, count]
 
     def _pin(self, name: str, *path: str) -> Path:
         """The record that says which entry a task's settings last gave."""

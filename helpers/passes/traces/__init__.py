@@ -42,7 +42,6 @@ class Traces(Pass):
 
     folder = "traces"
     stage = "traces"
-    is_reused_by_problem = True
 
     def limit(self, study: Study, task: str) -> int | None:
         return study.trace_count(task)

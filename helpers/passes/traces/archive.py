@@ -93,7 +93,7 @@ class Archive:
                 yield entry
 
     def _sample_of(self, entry: Entry) -> Path | None:
-        return self._samples.get(entry.spec.get("drawn_from", entry.spec["problems"]))
+        return self._samples.get(entry.spec["problems"])
 
     def _shards(self, entries: Iterable[Entry]) -> Iterator[StoredShard]:
         for entry in entries:

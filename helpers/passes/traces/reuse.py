@@ -5,7 +5,7 @@ from typing import Any, Literal
 from helpers.models.replies import Trace
 
 # These say which problems an entry holds and how it is laid out, and decide no token.
-NOT_GENERATION = ("model", "problems", "drawn_from", "shard", "shards", "format")
+NOT_GENERATION = ("model", "problems", "shard", "shards", "format")
 IGNORED_IF_GREEDY = ("top_p", "top_k", "seed")
 COMPLETE = ("end", "too_long")  # stop reasons that a higher limit would not change
 
