@@ -1,19 +1,27 @@
 """Helpers for the notebooks of *Hyperbolic Geometry of Reasoning*."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from helpers.errors import StudyError
 
+# torch's threads wait for one another by spinning. If another program holds one of the
+# cores, the default wait costs many times the work. This must be set before torch loads.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+
 if TYPE_CHECKING:
     from helpers.analysis.audit import audit
     from helpers.analysis.statistics import layer_statistics
     from helpers.models.interactive import hidden_states
+    from helpers.probes.estimator import Probe
     from helpers.probes.intervals import difference
     from helpers.probes.sweep import probe
     from helpers.tasks.answers import grade
 
 __all__ = [
+    "Probe",
     "StudyError",
     "audit",
     "difference",
@@ -25,6 +33,7 @@ __all__ = [
 
 # Imported on first use, so that the paper and `study problems` start without torch.
 _HOMES = {
+    "Probe": "helpers.probes.estimator",
     "audit": "helpers.analysis.audit",
     "difference": "helpers.probes.intervals",
     "grade": "helpers.tasks.answers",

@@ -8,6 +8,7 @@ from helpers.errors import StudyError
 PACKAGE = Path(__file__).parent
 # A wheel carries these files inside the package; a checkout has them beside it.
 TEMPLATE = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parent
+CALIBRATION = TEMPLATE / "data" / "calibration"
 FILES = ("params", "notebooks", "paper.qmd", "_quarto.yml", "references.bib")
 
 

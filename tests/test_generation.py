@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from transformers import GenerationConfig
 from transformers.generation import logits_process as reference
 
-from helpers.models import arithmetic
-from helpers.models import decoding, slots
+from helpers.models import arithmetic, decoding, slots
 from helpers.models.generation import complete, generate, request_for, trace_of
 from helpers.models.hooks import blocks
 from helpers.models.loading import LoadedModel

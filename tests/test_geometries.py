@@ -139,7 +139,7 @@ def test_the_workshops_written_out_gradient_equals_autograd(name):
     factors = bilinear(geometry(name), z, 0.5)
     slopes = [(torch.zeros_like(a), torch.zeros_like(b)) for a, b in factors]
     with torch.no_grad():
-        ours = PairStress(target, geometry(name), 0.5).add_slopes(factors, slopes)
+        ours = PairStress(target, geometry(name), 0.5).add_gradients(factors, slopes)
     [found] = torch.autograd.grad(sum(factors, ()), z, sum(slopes, ()))
     assert float(ours) == pytest.approx(stress.item())
     torch.testing.assert_close(found, expected, rtol=1e-5, atol=1e-9)

@@ -1,6 +1,6 @@
 """`helpers.audit`: what some states hold of depth or of proof graphs, with controls."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import networkx as nx
@@ -14,12 +14,10 @@ from helpers.analysis.questions import MARGINS, Fit, Untestable
 from helpers.errors import StudyError
 from helpers.probes.arrays import as_array
 from helpers.probes.engine import MAX_STEPS
-from helpers.probes.features import checked_states
+from helpers.probes.inputs import checked_inputs, structure_target
 from helpers.probes.intervals import Estimate
-from helpers.probes.proofs import proof_target
-from helpers.probes.repeats import copies_among
 from helpers.probes.sweep import sweep
-from helpers.probes.targets import Target, depth_target
+from helpers.probes.targets import Target
 from helpers.probes.workshop import Recipe, workshop_fits
 
 CURVATURE = 0.5  # the workshop's
@@ -66,21 +64,31 @@ def _depth_rows(
     if lengths is not None:
         beyond = score - questions.depth_score(fit, length_features(lengths))
     workshop = questions.both_probes(fit, states)
-    shared = Estimate.of(fit(states, recipe=Recipe("euclidean", "normalised")))
-
     found = _row(questions.gap(workshop), "workshop_gap")
-    left = _row(questions.estimate(workshop, "poincare") - shared, "shared_front_gap")
-    left["answer"] = OPPOSITE[left["answer"]]
-    if found["answer"] == "no":
-        left.update(answer="not testable", reason="there is no lead to explain")
-    elif found["answer"] == "unclear" and left["answer"] == "yes":
-        left.update(answer="unclear", reason="the lead itself is unclear")
-    return {
+    rows = {
         "signal": _row(score, "signal"),
         "beyond_length": _row(beyond, "beyond_length"),
         "workshop_gap": found,
-        "conditioning": left,
     }
+    if found["answer"] == "no":
+        nothing = _row(Untestable("there is no lead to explain"), "workshop_gap")
+        return {**rows, "conditioning": nothing, "rescaling": nothing}
+
+    shared = Estimate.of(fit(states, recipe=Recipe("euclidean", "normalised")))
+    shared_gap = questions.estimate(workshop, "poincare") - shared
+    rescaled_gap = questions.rescaled_gap(fit, states, workshop)
+    rows["conditioning"] = _gone(shared_gap, "shared_front_gap", found["answer"])
+    rows["rescaling"] = _gone(rescaled_gap, "rescaled_gap", found["answer"])
+    return rows
+
+
+def _gone(left: Estimate, measure: str, had_gap: str) -> dict[str, Any]:
+    """Answer whether what is left of the gap is under its margin."""
+    row = _row(left, measure)
+    row["answer"] = OPPOSITE[row["answer"]]
+    if had_gap == "unclear" and row["answer"] == "yes":
+        row.update(answer="unclear", reason="the lead itself is unclear")
+    return row
 
 
 def _graph_rows(fit: Fit, states: np.ndarray, target: Target) -> dict[str, dict]:
@@ -121,16 +129,7 @@ def audit_target(
     states: ArrayLike, target: Any, groups: ArrayLike | None = None
 ) -> Target:
     """Make the target of depths or of graphs, with repeated rows in one group."""
-    if isinstance(target, nx.Graph) or not isinstance(target, Iterable):
-        raise StudyError("target must be depths, or a list of networkx DiGraphs.")
-    if isinstance(target, list | tuple) and any(
-        isinstance(g, nx.Graph) for g in target
-    ):
-        made = proof_target(target, groups)
-    else:
-        made = depth_target(target, groups)  # type: ignore[arg-type]
-    array = checked_states(states, len(made.groups))
-    return made.with_copies_joined(copies_among(array, made.graphs))
+    return checked_inputs(states, structure_target(target, groups))[1]
 
 
 def audit(
@@ -154,16 +153,16 @@ def audit(
         folds: How many grouped folds.
 
     Returns:
-        A row for each question. Depths get `signal`, `beyond_length`, `workshop_gap`
-        and `conditioning`; graphs get `signal`, `structure` and `curvature`. `answer`
-        is `yes`, `no`, `unclear` or `not testable`, and `low` and `high` bound the 95%
-        interval of `estimate`. `detectable` is the smallest effect that would probably
-        have been found, and `ridge` is what plain ridge regression gives.
+        A row for each question. Depths get `signal`, `beyond_length`, `workshop_gap`,
+        `conditioning` and `rescaling`; graphs get `signal`, `structure` and
+        `curvature`. `answer` is `yes`, `no`, `unclear` or `not testable`, and `low` and
+        `high` bound the 95% interval of `estimate`. `detectable` is the smallest effect
+        that would probably have been found, and `ridge` is what plain ridge regression
+        gives.
     """
     if not isinstance(seeds, int | np.integer) or seeds < 1:
         raise StudyError(f"seeds must be a whole number from 1 up, not {seeds!r}.")
-    made = audit_target(states, target, groups)
-    array = checked_states(states, len(made.groups))
+    array, made = checked_inputs(states, structure_target(target, groups))
     fit = fitter(made, seeds, folds)
     if made.graphs is not None:
         rows = _graph_rows(fit, array, made)

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from helpers.analysis.spread import rescaled
 from helpers.probes.intervals import Estimate
-from helpers.probes.planted import free_embedding
+from helpers.probes.planted import free_embedding, with_noise
 from helpers.probes.targets import Target
-from helpers.probes.workshop import FRONTS, Front, Recipe
+from helpers.probes.workshop import FRONTS, Recipe
 
 Fit = Callable[..., pd.DataFrame]
 
@@ -25,17 +26,18 @@ MARGINS = {
     "beyond_length": 0.05,
     "workshop_gap": 0.1,
     "shared_front_gap": 0.1,
+    "rescaled_gap": 0.1,
     "structure": 0.1,
     "stress_lead": 0.005,
     "structure_lead": 0.01,
 }
 DIM = 5
-FLAT = {"geometries": ["euclidean", "squared_euclidean"], "dims": [DIM, 32]}
-CURVED = {"geometries": ["poincare"], "dims": [DIM], "curvatures": [0.5, 1.5, 4.0]}
+# Curved and flat probes get the same dimensions, enough for states of either kind.
+GRAPH_DIM = 32
+FLAT = {"geometries": ["radial", "squared_radial"]}
+CURVED = {"geometries": ["learned"], "curvatures": [1.5]}
 PLANTED_CURVATURE = 1.5
-# Noise in the states shrinks a lead. Unless a perfect embedding clears the margin on
-# stress this many times over, real states could hardly give any answer but no.
-HEADROOM = 5
+LEADS = ("stress_lead", "structure_lead")
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def gap(fits: pd.DataFrame) -> Estimate:
 
 
 def both_probes(
-    fit: Fit, states: np.ndarray, front: Front | None = None, **recipe: Any
+    fit: Fit, states: np.ndarray, front: str | None = None, **recipe: Any
 ) -> pd.DataFrame:
     """Fit the workshop's two probes, with their own front ends unless one is given."""
     recipes = [Recipe(name, front or own, **recipe) for name, own in FRONTS.items()]
@@ -64,8 +66,18 @@ def both_probes(
 
 
 def depth_score(fit: Fit, states: np.ndarray) -> Estimate:
-    """Say how well depth can be read. A line needs no geometry but the flat one."""
-    return Estimate.of(fit(states, geometries=["euclidean"]))
+    """How well depth can be read: by the flat probe, or by ridge regression if better.
+
+    A line needs no other geometry, and the regression finds fainter signals.
+    """
+    fits = fit(states, geometries=["euclidean"])
+    return max(Estimate.of(fits), Estimate.of(fits, "ridge"), key=lambda e: e.mean)
+
+
+def rescaled_gap(fit: Fit, states: np.ndarray, workshop: pd.DataFrame) -> Estimate:
+    """The gap that is left once the Euclidean probe's states are rescaled."""
+    flat = fit(rescaled(states), recipe=Recipe("euclidean", "raw"))
+    return estimate(workshop, "poincare") - Estimate.of(flat)
 
 
 def depth_leads(
@@ -84,43 +96,56 @@ def best_on_validation(fits: pd.DataFrame) -> pd.DataFrame:
 def _compared(fit: Fit, states: np.ndarray, **options: Any) -> dict[str, Estimate]:
     flat = best_on_validation(fit(states, **FLAT, **options))
     curved = best_on_validation(fit(states, **CURVED, **options))
+
+    def both(score: str) -> list[Estimate]:
+        return [Estimate.of(flat, score), Estimate.of(curved, score)]
+
     found = {
-        "signal": max(Estimate.of(flat), Estimate.of(curved), key=lambda e: e.mean)
+        "signal": max(both("spearman"), key=lambda e: e.mean),
+        "stress": min(both("stress"), key=lambda e: e.mean),
     }
     if flat.structure.notna().all():
-        flat_structure = Estimate.of(flat, "structure")
-        curved_structure = Estimate.of(curved, "structure")
+        flat_stress, curved_stress = both("stress")
+        flat_structure, curved_structure = both("structure")
         found["structure"] = max(flat_structure, curved_structure, key=lambda e: e.mean)
-        found["stress_lead"] = Estimate.of(flat, "stress") - Estimate.of(
-            curved, "stress"
-        )
+        found["stress_lead"] = flat_stress - curved_stress
         found["structure_lead"] = curved_structure - flat_structure
     return found
+
+
+def _has_leads(found: dict[str, Estimate]) -> bool:
+    return all(found[name].interval()["low"] > MARGINS[name] for name in LEADS)
 
 
 def graph_measures(
     fit: Fit, states: np.ndarray, target: Target
 ) -> dict[str, Estimate | Untestable]:
-    """Measure structure, and then the best curved probe against the best flat one.
+    """Measure structure, and then a curved probe against the best flat one.
 
     Far from the origin a hyperbolic distance is about r_i + r_j, so each node's rank
-    alone lowers a curved probe's stress. A lead in curvature must therefore show twice:
-    in stress, and among pairs whose ranks are the same.
+    alone lowers a curved probe's stress. The flat probes therefore get such a term too,
+    and a lead must show twice: in stress, and among pairs whose ranks are the same.
+
+    Noise hides curvature. So where there is structure and no lead, the same test is run
+    on hyperbolic states that are just as noisy. If it finds no lead there either, the
+    leads are not testable.
 
     Returns:
         `signal`, `structure`, `stress_lead` and `structure_lead`.
     """
-    found: dict[str, Estimate | Untestable] = {**_compared(fit, states)}
-    leads = ["stress_lead", "structure_lead"]
+    found = _compared(fit, states, dims=[GRAPH_DIM])
+    stress = found.pop("stress").mean
     if "structure" not in found:
         reason = Untestable("the ranks of two nodes fix their distance in these graphs")
-        return found | dict.fromkeys(["structure", *leads], reason)
+        return {**found, **dict.fromkeys(["structure", *LEADS], reason)}
+    lacks_structure = found["structure"].interval()["high"] < MARGINS["structure"]
+    if lacks_structure or _has_leads(found):
+        return {**found}
     perfect = free_embedding(target, DIM, PLANTED_CURVATURE)
-    best_case = _compared(fit, perfect, seeds=1)
-    has_room = best_case["stress_lead"].mean > HEADROOM * MARGINS["stress_lead"]
-    if not has_room or best_case["structure_lead"].mean <= MARGINS["structure_lead"]:
-        reason = Untestable(
-            "even a perfect hyperbolic embedding would barely lead here"
-        )
-        found.update(dict.fromkeys(leads, reason))
-    return found
+    planted = with_noise(perfect, target, PLANTED_CURVATURE, stress)
+    if _has_leads(_compared(fit, planted, dims=[DIM], seeds=1)):
+        return {**found}
+    reason = Untestable(
+        "hyperbolic states this noisy would show no lead on these graphs"
+    )
+    return {**found, **dict.fromkeys(LEADS, reason)}

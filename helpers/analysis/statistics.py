@@ -8,6 +8,7 @@ from scipy.stats import t as student
 from torch import Tensor
 
 from helpers.analysis.link import STATISTICS
+from helpers.analysis.spread import spread
 from helpers.errors import StudyError
 from helpers.probes.arrays import as_array
 from helpers.probes.intervals import Interval
@@ -16,7 +17,7 @@ TINY = 1e-300
 JACKKNIFE_PARTS = 10
 
 
-def _spread(weights: Tensor) -> tuple[Tensor, Tensor]:
+def _counts(weights: Tensor) -> tuple[Tensor, Tensor]:
     """1 / sum(p^2) and exp(entropy(p)) of p = weights / sum; 0 if there is none."""
     p = weights / weights.sum().clamp(min=TINY)
     entropy = -(p * p.clamp(min=TINY).log()).sum()
@@ -28,7 +29,7 @@ def _measures(
 ) -> Tensor:
     cosine = direction @ mean / mean.norm().clamp(min=TINY)
     variance = norms.var(correction=0)
-    return torch.stack([norms.mean(), variance, *_spread(singular), 1 - cosine.abs()])
+    return torch.stack([norms.mean(), variance, *_counts(singular), 1 - cosine.abs()])
 
 
 def _moments(x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -55,41 +56,58 @@ def summary(
         mean: The mean state (hidden,).
     """
     values = _measures(norms, singular, direction, mean).tolist()
-    ratio, rank = _spread(singular.square())
+    ratio, rank = _counts(singular.square())
     lengths = norms.cpu().numpy()
     return dict(zip(STATISTICS, values, strict=True)) | {
         "norm_median": float(np.median(lengths)),
         "norm_mad": float(np.median(np.abs(lengths - np.median(lengths)))),
         "eigen_participation_ratio": float(ratio),
         "eigen_effective_rank": float(rank),
+        "spread": float(singular.norm() / (len(norms) * len(mean)) ** 0.5),
     }
 
 
-def layer_statistics(states: ArrayLike) -> pd.DataFrame:
+def layer_statistics(
+    states: ArrayLike, depths: ArrayLike | None = None
+) -> pd.DataFrame:
     """Compression statistics of pooled states (blocks, n, hidden), one row a block.
 
     With s the singular values of the centred states and p = s / sum(s), the
     `participation_ratio` is 1 / sum(p^2) and the `effective_rank` is exp(entropy(p)).
     The `eigen_` columns use s^2 in place of s. `isotropy` is 1 - |mean cosine to the
     uncentred centroid|. `norm_mad` is the median absolute deviation of the norms.
+    `spread` is the root mean square, for one feature, of the states about their mean,
+    or about the mean of their own depth if `depths` (n,) are given.
     """
     blocks = as_array(states, "states")
     if blocks.ndim != 3 or blocks.shape[1] < 2 or not blocks.size:
         raise StudyError(
             f"states has shape {blocks.shape}; expected (blocks, n, hidden), n >= 2."
         )
+    if depths is not None:
+        depths = as_array(depths, "depths")
+        if depths.shape != blocks.shape[1:2] or pd.isna(depths).any():
+            raise StudyError(
+                f"depths must be {blocks.shape[1]} numbers, one for each row."
+            )
     rows = []
     for layer, block in enumerate(blocks):
         if not np.isfinite(block).all():
             raise StudyError(f"states has non-finite values in block {layer}.")
         x = torch.from_numpy(block.astype(np.float64))
-        rows.append({"layer": layer} | summary(*_moments(x)))
+        rows.append({"layer": layer, **summary(*_moments(x))})
+        if depths is not None:
+            rows[-1]["spread"] = spread(block, depths)
     return pd.DataFrame(rows)
 
 
-def statistics_of(states: np.ndarray) -> dict[str, float]:
+def statistics_of(
+    states: np.ndarray, depths: ArrayLike | None = None
+) -> dict[str, float]:
     """Give the statistics of one layer's pooled states (n, hidden)."""
-    return layer_statistics(states[None]).drop(columns="layer").iloc[0].to_dict()
+    return (
+        layer_statistics(states[None], depths).drop(columns="layer").iloc[0].to_dict()
+    )
 
 
 def statistic_ratios(

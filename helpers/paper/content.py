@@ -15,7 +15,7 @@ from helpers.config import load_config
 from helpers.paper.cells import NotRun
 from helpers.paper.findings import Findings, picked, require_column
 from helpers.paper.markdown import listed, spread, text
-from helpers.project import TEMPLATE
+from helpers.project import CALIBRATION
 from helpers.results.comparison import OWN, differing_settings
 from helpers.results.manifest import Manifest
 from helpers.results.report import OVERRIDES
@@ -85,7 +85,7 @@ class Paper:
 
     def calibration(self, name: str) -> pd.DataFrame:
         """Read a table of made-up worlds, which a script in `benchmarks/` wrote."""
-        path = TEMPLATE / "data" / "calibration" / f"{name}.csv"
+        path = CALIBRATION / f"{name}.csv"
         if not path.exists():
             raise NotRun
         return pd.read_csv(path, dtype={"rule": str})

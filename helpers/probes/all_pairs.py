@@ -2,7 +2,7 @@
 
 In each space a squared chord u between two points is bilinear, u_ij = A_i . B_j, and
 the distance is a function of u alone. One matrix product therefore gives every u. If
-G holds the slope of the loss in each u, its slopes in A and B are G B and G' A. Only
+G holds the gradient of the loss in each u, its gradients in A and B are G B and G' A. Only
 the small map from tangent vectors to A and B is left to automatic differentiation.
 
     space        u                                         distance
@@ -57,7 +57,7 @@ def _factors(space: Space, z: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _distance(space: Space, u: Tensor) -> tuple[Tensor, Tensor]:
-    """Turn squared chords into distances d, and into 1 / (dd/du). It overwrites u."""
+    """The distances d, and 1 / (dd/du), from squared chords. It overwrites u."""
     u = u.clamp_(min=SMALLEST)
     if space is FLAT:
         root = u.sqrt_()
@@ -114,10 +114,12 @@ class PairStress:
             self.strips.append((rows, columns, negated, known.to(strip.dtype)))
         self.total = total or 1.0
 
-    def add_slopes(
-        self, factors: list[tuple[Tensor, Tensor]], slopes: list[tuple[Tensor, Tensor]]
+    def add_gradients(
+        self,
+        factors: list[tuple[Tensor, Tensor]],
+        gradients: list[tuple[Tensor, Tensor]],
     ) -> Tensor:
-        """Return the stress, and add to `slopes` those in each factor's A and B."""
+        """Return the stress, and add to `gradients` those in each factor's A and B."""
         squares = factors[0][0].new_zeros(())
         for rows, columns, negated, known in self.strips:
             each = [
@@ -133,10 +135,10 @@ class PairStress:
                 ]
             error = torch.addcmul(negated, distance, known, out=distance)
             squares += error.view(-1) @ error.view(-1)
-            for (_, run), (a, b), (slope_a, slope_b) in zip(
-                each, factors, slopes, strict=True
+            for (_, run), (a, b), (gradient_a, gradient_b) in zip(
+                each, factors, gradients, strict=True
             ):
-                slope = torch.div(error, run, out=run)
-                slope_a[rows].addmm_(slope, b[columns], alpha=2 / self.total)
-                slope_b[columns].addmm_(slope.T, a[rows], alpha=2 / self.total)
+                gradient = torch.div(error, run, out=run)
+                gradient_a[rows].addmm_(gradient, b[columns], alpha=2 / self.total)
+                gradient_b[columns].addmm_(gradient.T, a[rows], alpha=2 / self.total)
         return squares / self.total

@@ -4,13 +4,13 @@ A probe is an affine map from standardised states to tangent vectors. It minimis
 normalised stress plus a ridge penalty. Probes for every fold, curvature and penalty
 share each matrix product and nothing else: each has its own step size, stopping
 point and random stream. Where rows have coordinates of their own, as depths do, a
-ridge regression onto them competes with the trained probe on the validation rows.
+ridge regression onto them is fitted too. It is only a baseline.
 
 Each fold's distances are rescaled to a root mean square of TYPICAL_DISTANCE. Curvature
 is stated at that scale, so that no result depends on the unit of the target.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -36,9 +36,6 @@ STALLS = 8  # after this many, a probe has converged
 TOLERANCE = 2e-3  # a smaller relative gain is a stall
 PENALTIES = (1e-5, 3e-4, 1e-2)
 MAX_STEPS = 1000
-# Validation rows are few, so the trained probe replaces the regression only if it
-# leaves at most this share of the regression's 1 - correlation with the target.
-CLEARLY_BETTER = 0.8
 SCALE_STREAM, START_STREAM, BATCH_STREAM = range(3)
 
 
@@ -49,16 +46,16 @@ class Fitted:
     Attributes:
         z: The tangent vector of every row (dim, rows), in the target's units.
         curvature: Its c in the target's units, or 0 for a flat probe.
-        solution: `trained` or `ridge`.
-        validation_stress: That of the solution, by which geometries can be chosen.
-        penalty: The best penalty of the trained probe.
-        steps: How many steps the trained probe took.
-        converged: Whether the trained probe stopped for lack of progress.
+        weights: The map from the fold's features to z (dim, width).
+        validation_stress: Its stress there, by which geometries can be chosen.
+        penalty: The penalty that did best there.
+        steps: How many steps it took.
+        converged: Whether it stopped for lack of progress.
     """
 
     z: Tensor
     curvature: float
-    solution: str
+    weights: Tensor
     validation_stress: float
     penalty: float
     steps: int
@@ -67,14 +64,6 @@ class Fitted:
 
 def _stream(fold: Fold, purpose: int) -> np.random.Generator:
     return np.random.default_rng([fold.seed, fold.index, purpose, 1])
-
-
-def _correlation(a: Tensor, b: Tensor) -> float:
-    return (
-        float(torch.corrcoef(torch.stack([a, b]))[0, 1].nan_to_num())
-        if len(a) > 1
-        else 0.0
-    )
 
 
 def _stretch(shape: Geometry) -> float:
@@ -101,6 +90,7 @@ class Stack:
         x: Each fold's features (folds, rows, width). Column 0 is the bias, and folds
             of lower rank are padded with zeros.
         unit: The root mean square of each fold's training distances.
+        last_features: The last fold's features, which lead back to the states.
         ridge: Each fold's outputs of `ridge_outputs`. Graphs have none.
     """
 
@@ -118,9 +108,11 @@ class Stack:
             scores.append(features.scores)
             variances.append(features.variance)
             if target.graphs is None:
-                outputs = ridge_outputs(features, target, fold, most_dims)
-                self.ridge.append([output.cpu() for output in outputs])
+                self.ridge.append(
+                    ridge_outputs(features, target, fold, most_dims).cpu()
+                )
         rank = max(map(len, variances))
+        self.last_features = features
         self.x = torch.stack([pad(s, (1, rank - s.shape[1])) for s in scores])
         self.variance = torch.stack([pad(v, (1, rank - len(v))) for v in variances])
         self.x[..., 0] = 1
@@ -231,11 +223,11 @@ class Stack:
         with torch.enable_grad():
             predicted, errors, weight = self._errors(shape, z, log_c[active], t, fold)
 
-        # The slopes go back from the distances to z, and from there to the weights.
+        # The gradients go back from the distances to z, and from there to the weights.
         predicted.backward(errors.mul_(2 * _stretch(shape) * weight))
         assert z.grad is not None
-        slope = u.zero_().view(*active.shape, len(z), -1, BLOCK)
-        slope[active] = z.grad.float().permute(2, 0, 3, 1)
+        gradient = u.zero_().view(*active.shape, len(z), -1, BLOCK)
+        gradient[active] = z.grad.float().permute(2, 0, 3, 1)
         in_log_c = None if log_c.grad is None else log_c.grad / _stretch(shape)
         descent.step(count, rate, (u @ x).view_as(descent.weights), in_log_c)
 
@@ -293,21 +285,6 @@ class Stack:
             descent = descent.only(folds, places)
         return best, least, steps, stalls >= STALLS
 
-    def _or_ridge(self, shape: Geometry, index: int, trained: Fitted) -> Fitted:
-        """Return the regression as a probe, unless training did clearly better."""
-        i, j, t = map(torch.as_tensor, self.target.pairs(self.folds[index].validation))
-        c = torch.tensor(trained.curvature, dtype=torch.float64)
-        partial, whole = (shape.placed(y, len(trained.z)) for y in self.ridge[index])
-        found = shape.distances(partial, i, j, c)
-        own = shape.distances(trained.z, i, j, c)
-        if 1 - _correlation(own, t) < CLEARLY_BETTER * (1 - _correlation(found, t)):
-            return trained
-        # A regression shrinks its predictions, so their scale is fitted afresh.
-        scale = float(found @ t / (found @ found).clamp(min=1e-300)) or 1.0
-        stress = (scale * found - t).square().sum() / (t @ t).clamp(min=1e-300)
-        z = whole * scale ** (1 / shape.power)
-        return replace(trained, z=z, solution="ridge", validation_stress=float(stress))
-
     @torch.no_grad()
     def fit(
         self,
@@ -321,7 +298,9 @@ class Stack:
         grid = self._tensor(
             np.array([(c, p) for c in curvatures for p in penalties], float)
         )
-        descent = Descent.start(self._start(dim), self.variance, *grid.T)
+        descent = Descent.start(
+            self._start(dim + 1 if shape.radial else dim), self.variance, *grid.T
+        )
         best, stress, steps, converged = self._train(shape, descent, max_steps)
         chosen = stress.view(len(self.folds), len(curvatures), -1).argmin(2)
         chosen += torch.arange(len(curvatures), device=self.device) * len(penalties)
@@ -330,18 +309,17 @@ class Stack:
         for fold, probes in enumerate(chosen.tolist()):
             unit = float(self.unit[fold])
             for probe in probes:
-                outputs = (best.weights[fold, probe] @ self.x[fold].T).double().cpu()
+                weights = best.weights[fold, probe] * _stretch(shape)
+                weights = shape.scaled(weights, unit / TYPICAL_DISTANCE)
                 c = float(best.log_curvature[fold, probe].exp()) if shape.curved else 0
                 fit = Fitted(
-                    z=outputs * unit ** (1 / shape.power),
+                    z=(weights @ self.x[fold].T).double().cpu(),
                     curvature=c * (TYPICAL_DISTANCE / unit) ** 2,
-                    solution="trained",
+                    weights=weights,
                     validation_stress=float(stress[fold, probe]),
                     penalty=float(grid[probe, 1]),
                     steps=int(steps[fold, probe]),
                     converged=bool(converged[fold, probe]),
                 )
-                fits[fold].append(
-                    self._or_ridge(shape, fold, fit) if self.ridge else fit
-                )
+                fits[fold].append(fit)
         return fits

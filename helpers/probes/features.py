@@ -34,14 +34,20 @@ def checked_states(states: ArrayLike, rows: int) -> np.ndarray:
     return array
 
 
+def spans(states: np.ndarray) -> np.ndarray:
+    """How far each feature strays from its value in the first row, or 1 if never."""
+    first = states[0].astype(np.float64)
+    span = np.maximum(states.max(0) - first, first - states.min(0))
+    return np.where(span > 0, span, 1)
+
+
 def conditioned(states: np.ndarray, device: str) -> Tensor:
     """Float32 states, each feature moved into [-1, 1] before precision is lost.
 
     Standardising undoes any shift and scale, so this leaks nothing between folds.
     """
     shifted = np.subtract(states, states[:1], dtype=np.float64)
-    span = np.maximum(shifted.max(0), -shifted.min(0))
-    shifted /= np.where(span > 0, span, 1)
+    shifted /= spans(states)
     return torch.as_tensor(shifted, dtype=torch.float32, device=device)
 
 
@@ -53,11 +59,22 @@ class Features:
         scores: On the principal axes of the fit rows (rows, rank).
         variance: That of the fit rows on each of those axes (rank,).
         spare: On the further axes that only the validation rows span (rows, axes).
+        factors: Matrices (hidden, ...) to (..., rank) whose product, once the states
+            are multiplied by `scale`, takes them to their scores less a constant.
+        scale: Standardises each feature (hidden,).
     """
 
     scores: Tensor
     variance: Tensor
     spare: Tensor
+    factors: list[Tensor]
+    scale: Tensor
+
+    def in_states(self, weights: Tensor) -> Tensor:
+        """A map of the scores (dim, rank) as a map of the states (dim, hidden)."""
+        for factor in reversed(self.factors):
+            weights = weights @ factor.T
+        return weights * self.scale
 
 
 def _axes(products: Tensor, floor: float | None = None) -> tuple[Tensor, Tensor]:
@@ -87,25 +104,30 @@ def principal_features(x: Tensor, fit: np.ndarray, validation: np.ndarray) -> Fe
     mean = train.mean(0)
     varies = train.amax(0) > train.amin(0)
     spread = (train - mean).square_().mean(0).sqrt()
-    x = (x - mean).mul_(torch.where(varies, 1 / (spread * varies.sum().sqrt()), 0))
+    scale = torch.where(varies, 1 / (spread * varies.sum().sqrt()), 0)
+    x = (x - mean).mul_(scale)
+    factors = []
     if min(train.shape) > MAX_RANK:
         seeded = torch.Generator().manual_seed(0)
         mix = torch.randn(MAX_RANK, len(fit), generator=seeded).to(x.device)
-        x = x @ torch.linalg.qr((mix @ x[fit]).T).Q
+        factors.append(torch.linalg.qr((mix @ x[fit]).T).Q)
+        x = x @ factors[0]
     train = x[fit]
     if x.shape[1] <= len(fit):
         values, vectors = _axes(train.T @ train)
-        return Features(x @ vectors, values / len(fit), x[:, :0])
+        factors.append(vectors)
+        return Features(x @ vectors, values / len(fit), x[:, :0], factors, scale)
 
     # With more features than rows, work from the products between rows.
     others = np.setdiff1d(np.arange(len(x)), fit)
     values, vectors = _axes(_gram(train))
     scores = x.new_empty(len(x), len(values))
     scores[fit] = vectors * values.sqrt()
-    scores[others] = x[others] @ train.T @ (vectors / values.sqrt())
+    factors += [train.T, vectors / values.sqrt()]
+    scores[others] = x[others] @ factors[-2] @ factors[-1]
     unexplained = x[others] @ x[validation].T - scores[others] @ scores[validation].T
     held = np.searchsorted(others, validation)
     rest, directions = _axes(unexplained[held], floor=SPARE_FLOOR)
     spare = x.new_zeros(len(x), len(rest))  # the fit rows lie on their own axes
     spare[others] = unexplained @ (directions / rest.sqrt())
-    return Features(scores, values / len(fit), spare)
+    return Features(scores, values / len(fit), spare, factors, scale)

@@ -23,7 +23,7 @@ TINY = 1e-30
 
 
 class _Length(torch.autograd.Function):
-    """The norm, whose slope x / |x| takes fewer passes than autograd would."""
+    """The norm, whose gradient x / |x| takes fewer passes than autograd would."""
 
     @staticmethod
     def forward(context: Any, x: Tensor) -> Tensor:
@@ -34,9 +34,9 @@ class _Length(torch.autograd.Function):
         return squares
 
     @staticmethod
-    def backward(context: Any, slope: Tensor) -> Tensor:
+    def backward(context: Any, gradient: Tensor) -> Tensor:
         x, norm = context.saved_tensors
-        return x * (slope / norm)
+        return x * (gradient / norm)
 
 
 class _Asinh(torch.autograd.Function):
@@ -50,8 +50,8 @@ class _Asinh(torch.autograd.Function):
         return square.div_(1 + root).add_(x).log1p_()
 
     @staticmethod
-    def backward(context: Any, slope: Tensor) -> Tensor:
-        return slope / context.saved_tensors[0]
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        return gradient / context.saved_tensors[0]
 
 
 length: Callable[[Tensor], Tensor] = _Length.apply  # over the first axis
@@ -81,7 +81,7 @@ def _ball_distance(x: Tensor, y: Tensor, k: Tensor) -> Tensor:
 class _BallBlock(torch.autograd.Function):
     """asinh(s) for s = |x_i - x_j| a_i a_j, among the few rows of many blocks.
 
-    Training spends most of its time here, so the slopes are written by hand:
+    Training spends most of its time here, so the gradients are written by hand:
     ds/dx_i = (x_i - x_j) s / |x_i - x_j|^2, and ds/da_i = s / a_i.
     """
 
@@ -99,9 +99,9 @@ class _BallBlock(torch.autograd.Function):
         return torch.addcdiv(s, s * s, root.add_(1)).log1p_()
 
     @staticmethod
-    def backward(context: Any, slope: Tensor) -> tuple[Tensor, Tensor, None, None]:
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
         signs, a, squares, ratio, *differences = context.saved_tensors
-        in_log_s = slope * ratio
+        in_log_s = gradient * ratio
         in_a = signs.abs().T @ in_log_s / a
         weight = in_log_s.div_(squares)
         in_x = torch.stack([signs.T @ (own * weight) for own in differences])
@@ -169,11 +169,15 @@ class Geometry:
         factors: The spaces.
         learned: Whether c is trained, starting from the value given.
         power: Distances grow as this power of the scale of z.
+        radial: Whether z has one more coordinate r, and r_i + r_j is added to each
+            distance. Far from the origin a hyperbolic distance is about such a sum, so
+            this gives a flat probe all that rank alone earns a curved one.
     """
 
     factors: tuple[Space, ...]
     learned: bool = False
     power: int = 1
+    radial: bool = False
 
     @property
     def curved(self) -> bool:
@@ -199,16 +203,18 @@ class Geometry:
         Returns:
             Distances (pairs, ...).
         """
+        if self.radial:
+            z, r = z.split([len(z) - 1, 1])
         each = [space.between(part, i, j, c.sqrt()) for space, part in self._parts(z)]
-        return length(torch.stack(each)) if each[1:] else each[0]
+        within = length(torch.stack(each)) if each[1:] else each[0]
+        return within + r[0, i] + r[0, j] if self.radial else within
 
-    def placed(self, coordinates: Tensor, dim: int) -> Tensor:
-        """Make tangent vectors (dim, rows), filling the roomiest factor first."""
-        z = coordinates.new_zeros(dim, coordinates.shape[1])
-        parts = sorted(self._parts(torch.arange(dim)), key=lambda part: -part[0].bound)
-        axes = torch.cat([axes for _, axes in parts])[: len(coordinates)]
-        z[axes] = coordinates[:dim]
-        return z
+    def scaled(self, z: Tensor, factor: float) -> Tensor:
+        """The z whose distances are `factor` times as long, under c / factor^2."""
+        scaled = z * factor ** (1 / self.power)
+        if self.radial:
+            scaled[-1] = z[-1] * factor
+        return scaled
 
     def at_bound(self, z: Tensor, c: Tensor) -> Tensor:
         """Which rows of z (dim, rows) had their radius capped."""
@@ -219,6 +225,8 @@ class Geometry:
 GEOMETRIES = {
     "euclidean": Geometry((FLAT,)),
     "squared_euclidean": Geometry((SQUARED,), power=2),
+    "radial": Geometry((FLAT,), radial=True),
+    "squared_radial": Geometry((SQUARED,), power=2, radial=True),
     "poincare": Geometry((BALL,)),
     "lorentz": Geometry((HYPERBOLOID,)),
     "learned": Geometry((BALL,), learned=True),

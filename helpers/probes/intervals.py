@@ -27,6 +27,7 @@ TRAINING_FACTOR = 2  # multiplies the variance that holds the probes fixed
 DETECTABLE = 2.8 / 1.96  # half-widths
 INFLUENCE = {
     "spearman": "influence",
+    "ridge": "ridge_influence",
     "stress": "stress_influence",
     "structure": "structure_influence",
 }
@@ -66,12 +67,15 @@ class Estimate:
         influence: The derivative with respect to each group's weight (groups,).
         converged: The share of fits that converged; the lower, in a difference.
         ridge: The same quantity for plain ridge regressions, or nan.
+        bound: The most that its size can be: 1 for a correlation, and 2 for a
+            difference of two.
     """
 
     by_seed: np.ndarray
     influence: np.ndarray
     converged: float
     ridge: float = np.nan
+    bound: float = np.inf
 
     @classmethod
     def of(cls, fits: pd.DataFrame, score: str = "spearman") -> "Estimate":
@@ -84,12 +88,13 @@ class Estimate:
         fits = fits.dropna(subset=score)
         if fits.empty:
             raise StudyError(f"No fit has a {score}: no fold's distances vary.")
-        has_ridge = score == "spearman" and "ridge" in fits
+        has_ridge = score in ("spearman", "ridge") and "ridge" in fits
         return cls(
             fits.groupby("seed")[score].mean().to_numpy(),
             np.mean(fits[INFLUENCE[score]].tolist(), axis=0),
-            float(fits.converged.mean()),
+            1.0 if score == "ridge" else float(fits.converged.mean()),
             float(fits.ridge.mean()) if has_ridge else np.nan,
+            np.inf if score == "stress" else 1.0,
         )
 
     def __sub__(self, other: "Estimate") -> "Estimate":
@@ -103,6 +108,7 @@ class Estimate:
             self.influence - other.influence,
             min(self.converged, other.converged),
             self.ridge - other.ridge,
+            self.bound + other.bound,
         )
 
     @property
@@ -134,8 +140,8 @@ class Estimate:
         half = student.ppf(0.975, joint_freedom) * np.sqrt(variances.sum())
         return Interval(
             estimate=self.mean,
-            low=self.mean - half,
-            high=self.mean + half,
+            low=max(self.mean - half, -self.bound),
+            high=min(self.mean + half, self.bound),
             seeds=len(self.by_seed),
             converged=self.converged,
             ridge=self.ridge,

@@ -68,19 +68,23 @@ class Descent:
         )
 
     def step(
-        self, count: int, rate: Tensor, slope: Tensor, curvature_slope: Tensor | None
+        self,
+        count: int,
+        rate: Tensor,
+        gradient: Tensor,
+        curvature_gradient: Tensor | None,
     ) -> None:
-        """Take step number `count`, counted from 1, given the slopes of the stress."""
+        """Take step number `count`, counted from 1, given the gradients of the stress."""
         averaging = max(AVERAGING, 1 / count)
-        gradient = slope.addcmul_(self.weights, self.penalty, value=2)
+        gradient = gradient.addcmul_(self.weights, self.penalty, value=2)
         direction = gradient * self.preconditioner
         self.power.lerp_(gradient.mul_(direction).sum((2, 3), keepdim=True), averaging)
         scale = (1 - MOMENTUM) * (self.power + TINY).rsqrt()
         self.velocity.mul_(MOMENTUM).addcmul_(direction, scale)
         self.weights.addcmul_(self.velocity, -rate[..., None, None].float())
-        if curvature_slope is not None:
-            self.curvature_power.lerp_(curvature_slope.square(), averaging)
-            normalised = curvature_slope * (self.curvature_power + TINY).rsqrt()
+        if curvature_gradient is not None:
+            self.curvature_power.lerp_(curvature_gradient.square(), averaging)
+            normalised = curvature_gradient * (self.curvature_power + TINY).rsqrt()
             self.log_curvature -= CURVATURE_RATE * rate * normalised
             self.log_curvature.clamp_(*LOG_CURVATURE_RANGE)
 

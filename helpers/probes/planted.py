@@ -2,15 +2,18 @@
 
 import numpy as np
 import torch
+from scipy.optimize import brentq
 
 from helpers.probes.engine import TYPICAL_DISTANCE
 from helpers.probes.geometries import geometry
 from helpers.probes.targets import Target
 
+PAIRS_AT_ONCE = 2**17
 CURVATURE = 1.0
 RADIUS = 4.0
 EMBEDDING_STEPS = 300
 EMBEDDING_RATE = 0.2
+MOST_NOISE = 2.0  # times the size of the coordinates
 
 
 def all_distances(
@@ -18,10 +21,16 @@ def all_distances(
 ) -> np.ndarray:
     """Distances (rows, others) from tangent vectors to others, or to themselves."""
     others = z if others is None else others
-    i, j = torch.as_tensor(np.indices((len(z), len(others))).reshape(2, -1))
-    both = torch.as_tensor(np.vstack([z, others]).T)
     c = torch.tensor(curvature, dtype=torch.float64)
-    return geometry(name).distances(both, i, j + len(z), c).view(len(z), -1).numpy()
+    distances = np.empty((len(z), len(others)))
+    height = max(1, PAIRS_AT_ONCE // max(1, len(others)))
+    for start in range(0, len(z), height):
+        strip = z[start : start + height]
+        i, j = torch.as_tensor(np.indices((len(strip), len(others))).reshape(2, -1))
+        both = torch.as_tensor(np.vstack([strip, others]).T)
+        found = geometry(name).distances(both, i, j + len(strip), c)
+        distances[start : start + height] = found.view(len(strip), -1).numpy()
+    return distances
 
 
 def plant(
@@ -68,3 +77,25 @@ def free_embedding(
             optimiser.step()
             schedule.step()
     return z.detach().T.numpy()
+
+
+def with_noise(
+    z: np.ndarray, target: Target, curvature: float, stress: float
+) -> np.ndarray:
+    """Add noise to hyperbolic coordinates until their best scale leaves a stress.
+
+    Coordinates that have that much stress already are returned as they are.
+    """
+    i, j, distances = map(torch.as_tensor, target.pairs(np.arange(len(z))))
+    noise = z.std() * np.random.default_rng(0).standard_normal(z.shape)
+    c = torch.tensor(curvature, dtype=torch.float64)
+
+    def excess(size: float) -> float:
+        noisy = torch.as_tensor((z + size * noise).T)
+        found = geometry("poincare").distances(noisy, i, j, c)
+        return float(1 - torch.cosine_similarity(found, distances, 0) ** 2) - stress
+
+    if excess(0) >= 0:
+        return z
+    size = brentq(excess, 0, MOST_NOISE) if excess(MOST_NOISE) > 0 else MOST_NOISE
+    return z + size * noise

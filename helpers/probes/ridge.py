@@ -1,4 +1,4 @@
-"""A probe in closed form: ridge regression onto the target's own coordinates.
+"""A baseline in closed form: ridge regression onto the target's own coordinates.
 
 Stress is a poor loss for a weak signal, since noise in spare dimensions can imitate the
 mean distance. Regression has no such escape, and so it finds fainter signals. Depth is
@@ -35,17 +35,11 @@ def coordinates(target: Target, rows: np.ndarray, most: int) -> Tensor:
     return products @ vectors[:, kept] / values[kept].sqrt()
 
 
-def ridge_outputs(
-    features: Features, target: Target, fold: Fold, most: int
-) -> tuple[Tensor, Tensor]:
-    """Predict every row's coordinates (axes, rows), in two ways.
+def ridge_outputs(features: Features, target: Target, fold: Fold, most: int) -> Tensor:
+    """Predict every row's coordinates (axes, rows) from all the training rows.
 
     The penalty has the least error on the validation rows together with the
     leave-one-out error on those fit rows that are alone in their group.
-
-    Returns:
-        The predictions from the fit rows alone, which the validation rows can judge,
-        and those from all the training rows.
     """
     x = features.scores
     rows = np.concatenate([fold.fit, fold.validation])
@@ -72,4 +66,4 @@ def ridge_outputs(
     system = (train.T @ train).double()
     system.diagonal().add_(len(rows) * penalties[best])
     refit = torch.linalg.solve(system, (train.T @ y).double()).float()
-    return (x @ weights[best]).T.double(), (whole @ refit).T.double()
+    return (whole @ refit).T.double()

@@ -12,8 +12,8 @@ and at equal weights its derivative with respect to w_p is, over the number of p
 
 For Spearman's correlation u and v are ranks, which depend on the weights as well. More
 weight on p raises the rank of every larger value by one, and of every tie by a half.
-The slope of rho in the rank u_q is v_q - rho u_q, so p also gains the sum of those
-slopes over the values above it, and likewise for v. A pair's weight is the product of
+The gradient of rho in the rank u_q is v_q - rho u_q, so p also gains the sum of those
+gradients over the values above it, and likewise for v. A pair's weight is the product of
 its two groups' weights, so a group's influence is the sum over the pairs that it is in.
 """
 
@@ -43,9 +43,9 @@ class _Ranks:
         self.spread = centred.std()
         self.u = centred / (self.spread or 1)
 
-    def shift(self, slope: np.ndarray) -> np.ndarray:
+    def shift(self, gradient: np.ndarray) -> np.ndarray:
         """What more weight on each value adds by raising the ranks above it."""
-        sums = np.bincount(self.level, slope)
+        sums = np.bincount(self.level, gradient)
         return (sums.sum() - sums.cumsum() + sums / 2)[self.level] / (self.spread or 1)
 
 
@@ -84,13 +84,13 @@ class Scorer:
         keys = (self.target.graphs[self.i] * count + ends[0]) * count + ends[1]
         return np.unique(keys, return_inverse=True)[1]
 
-    def _by_group(self, slopes: np.ndarray) -> np.ndarray:
-        """Sum the slopes of the pairs that each group is in."""
+    def _by_group(self, gradients: np.ndarray) -> np.ndarray:
+        """Sum the gradients of the pairs that each group is in."""
         first = self.target.groups[self.i]
         second = self.target.groups[self.j]
         count = self.target.n_groups
-        sums = np.bincount(first, slopes, count)
-        sums += np.bincount(second, np.where(first != second, slopes, 0), count)
+        sums = np.bincount(first, gradients, count)
+        sums += np.bincount(second, np.where(first != second, gradients, 0), count)
         return sums.astype(np.float32)
 
     def _spearman(self, predicted: np.ndarray) -> dict[str, Any]:
@@ -100,18 +100,18 @@ class Scorer:
         u = ranks.u
         v = self.ranks.u
         rho = float(np.mean(u * v))
-        slopes = u * v - rho / 2 * (u * u + v * v)
+        gradients = u * v - rho / 2 * (u * u + v * v)
         if ranks.spread and self.ranks.spread:
-            slopes += ranks.shift(v - rho * u) + self.ranks.shift(u - rho * v)
+            gradients += ranks.shift(v - rho * u) + self.ranks.shift(u - rho * v)
         ceiling = self.ranks.spread / np.sqrt((pairs**2 - 1) / 12 or 1)
         return {
             "spearman": rho if self.ranks.spread else np.nan,
             "tie_ceiling": ceiling or np.nan,
-            "influence": self._by_group(slopes / pairs),
+            "influence": self._by_group(gradients / pairs),
         }
 
     def _stress(self, predicted: np.ndarray) -> dict[str, Any]:
-        """Stress is S = sum(e^2) / sum(t^2), with slopes (e^2 - S t^2) / sum(t^2)."""
+        """Stress is S = sum(e^2) / sum(t^2), with gradients (e^2 - S t^2) / sum(t^2)."""
         error = predicted - self.t
         total = _dot(self.t, self.t) or np.nan
         stress = _dot(error, error) / total
@@ -142,8 +142,8 @@ class Scorer:
         u /= _dot(u, u) ** 0.5 or 1
         v /= _dot(v, v) ** 0.5 or np.nan
         rho = _dot(u, v)
-        slopes = u * v - rho / 2 * (u * u + v * v)
-        return {"structure": rho, "structure_influence": self._by_group(slopes)}
+        gradients = u * v - rho / 2 * (u * u + v * v)
+        return {"structure": rho, "structure_influence": self._by_group(gradients)}
 
     def __call__(self, predicted: np.ndarray) -> dict[str, Any]:
         """Score the predicted distance of each pair."""

@@ -11,7 +11,6 @@ import torch
 from numpy.typing import ArrayLike
 
 from helpers.errors import StudyError
-from helpers.probes.arrays import as_array
 from helpers.probes.engine import MAX_STEPS, PENALTIES, Fitted, Stack
 from helpers.probes.features import (
     MAX_RANK,
@@ -20,9 +19,9 @@ from helpers.probes.features import (
     default_device,
 )
 from helpers.probes.geometries import Geometry, geometry
-from helpers.probes.repeats import copies_among
+from helpers.probes.inputs import checked_inputs, distance_target
 from helpers.probes.scores import Scorer
-from helpers.probes.targets import Target, graph_target, matrix_target
+from helpers.probes.targets import Target
 
 STACK_VALUES = 2**26  # principal scores held at once: 256 MB
 
@@ -41,7 +40,7 @@ def _scored(shape: Geometry, fit: Fitted, scorer: Scorer) -> dict[str, Any]:
     return {
         **scorer(shape.distances(fit.z, i, j, c).numpy()),
         "fitted_curvature": fit.curvature,
-        "solution": fit.solution,
+        "solution": "trained",
         "validation_stress": fit.validation_stress,
         "penalty": fit.penalty,
         "steps": fit.steps,
@@ -50,14 +49,14 @@ def _scored(shape: Geometry, fit: Fitted, scorer: Scorer) -> dict[str, Any]:
     }
 
 
-def _ridge_scores(stack: Stack, scorers: list[Scorer]) -> list[dict[str, float]]:
+def _ridge_scores(stack: Stack, scorers: list[Scorer]) -> list[dict[str, Any]]:
     """Score each fold's plain ridge regression, if it has one."""
     if not stack.ridge:
         return [{} for _ in scorers]
     rows = []
-    for (_, z), scorer in zip(stack.ridge, scorers, strict=True):
-        distances = (z[:, scorer.i] - z[:, scorer.j]).norm(dim=0).numpy()
-        rows.append({"ridge": scorer(distances)["spearman"]})
+    for z, scorer in zip(stack.ridge, scorers, strict=True):
+        found = scorer((z[:, scorer.i] - z[:, scorer.j]).norm(dim=0).numpy())
+        rows.append({"ridge": found["spearman"], "ridge_influence": found["influence"]})
     return rows
 
 
@@ -132,7 +131,8 @@ def probe(
         distances: The target (n, n); or a list with a matrix (nodes, nodes) for each
             graph, in the order of the rows, with nan where there is no path.
         geometries: `euclidean`, `squared_euclidean`, `poincare`, `lorentz`,
-            `learned`, or a product such as `HxH`, `HxE` or `SxH`.
+            `learned`, `radial`, `squared_radial`, or a product such as `HxH`, `HxE`
+            or `SxH`.
         dims: Total dimensions of the output.
         curvatures: Values of c, for distances rescaled to a root mean square of 5.
             A flat geometry is fitted once, with curvature 0.
@@ -149,15 +149,10 @@ def probe(
         spearman, distortion, stress, tie_ceiling, pairs, fitted_curvature, solution,
         validation_stress, penalty, steps, converged, saturated`. `fitted_curvature`
         is in the target's own units. Graphs add `within_spearman, edge_recovery,
-        depth_order`, and other targets add the Spearman of a `ridge` regression.
+        depth_order`, and other targets add the Spearman of a `ridge` regression,
+        which finds fainter signals than any trained probe does.
     """
-    is_list = isinstance(distances, list | tuple) and len(distances) > 0
-    if is_list and as_array(distances[0], "distances").ndim == 2:  # type: ignore[index]
-        target = graph_target(distances, groups)  # type: ignore[arg-type]
-    else:
-        target = matrix_target(as_array(distances, "distances"), groups)
-    states = checked_states(states, len(target.groups))
-    target = target.with_copies_joined(copies_among(states, target.graphs))
+    states, target = checked_inputs(states, distance_target(distances, groups))
     fits = sweep(
         states,
         target,

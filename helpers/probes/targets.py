@@ -15,6 +15,7 @@ BLOCK = 8  # rows whose pairs are taken together in training
 FIRST, SECOND = np.triu_indices(BLOCK, 1)
 MAX_PAIRS = 100_000  # scored in one fold; past this, pairs are sampled
 VALIDATION_SHARE = 0.15
+FEWEST_TO_FIT = 5  # groups
 
 
 def groups_needed(folds: int) -> int:
@@ -59,7 +60,7 @@ class Target:
     def n_groups(self) -> int:
         return int(self.groups.max()) + 1
 
-    def counts(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    def is_scored_pair(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         """Which pairs are trained on and scored.
 
         Two problems of one group are not, since a repeat is at distance 0 from its
@@ -82,14 +83,26 @@ class Target:
             )
         rng = np.random.default_rng([seed, count])
         home = rng.permutation(self.n_groups) % count
-        folds = []
-        for index in range(count):
-            rest = rng.permutation(np.flatnonzero(home != index))
-            cut = max(2, round(VALIDATION_SHARE * len(rest)))
-            parts = rest[cut:], rest[:cut], np.flatnonzero(home == index)
-            rows = [np.flatnonzero(np.isin(self.groups, part)) for part in parts]
-            folds.append(Fold(seed, index, *rows))
-        return folds
+        return [self._fold(seed, index, home == index, rng) for index in range(count)]
+
+    def without_test(self, seed: int) -> Fold:
+        """A fold that trains on every group, for a probe that is to be kept."""
+        if self.n_groups < FEWEST_TO_FIT:
+            raise StudyError(
+                f"Too few groups: a probe needs {FEWEST_TO_FIT}, and there are "
+                f"{self.n_groups}. Repeats count as one."
+            )
+        is_test = np.zeros(self.n_groups, bool)
+        return self._fold(seed, 0, is_test, np.random.default_rng(seed))
+
+    def _fold(
+        self, seed: int, index: int, is_test: np.ndarray, rng: np.random.Generator
+    ) -> Fold:
+        rest = rng.permutation(np.flatnonzero(~is_test))
+        cut = max(2, round(VALIDATION_SHARE * len(rest)))
+        parts = rest[cut:], rest[:cut], np.flatnonzero(is_test)
+        rows = [np.flatnonzero(np.isin(self.groups, part)) for part in parts]
+        return Fold(seed, index, *rows)
 
     def _spans(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The first row and the size of each graph among `rows`."""
@@ -105,7 +118,7 @@ class Target:
         """Random blocks of `rows` (count, BLOCK) and their distances (count, pairs)."""
         if self.graphs is None:
             picked = rows[rng.integers(len(rows), size=(count, BLOCK))]
-            valid = self.counts(picked[:, FIRST], picked[:, SECOND])
+            valid = self.is_scored_pair(picked[:, FIRST], picked[:, SECOND])
         else:
             starts, sizes = self._spans(rows)
             chosen = rng.integers(len(starts), size=count)
@@ -132,7 +145,7 @@ class Target:
         else:
             i, j = np.sort(np.random.default_rng(0).choice(rows, (2, MAX_PAIRS)), 0)
         distances = self.distance(i, j)
-        keep = np.isfinite(distances) & self.counts(i, j)
+        keep = np.isfinite(distances) & self.is_scored_pair(i, j)
         return i[keep], j[keep], distances[keep]
 
 

@@ -1,13 +1,12 @@
 """The workshop's probes, with each of their differences as a switch.
 
 This follows a third party's public copy of the workshop code, which may differ from
-what produced the workshop paper. The spectral norm here is exact, where that copy
-uses power iteration.
+what produced the workshop paper. docs/method.md lists where it departs from that copy.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,7 @@ from torch import Tensor
 from torch.nn.functional import layer_norm
 from torch.nn.utils.rnn import pad_sequence
 
+from helpers.errors import unknown
 from helpers.probes.all_pairs import EDGE, PairStress, bilinear, pair_distances
 from helpers.probes.features import checked_states, default_device
 from helpers.probes.geometries import geometry
@@ -26,11 +26,12 @@ RATE = 1e-3
 WEIGHT_DECAY = 1e-4
 STEPS = 100
 PATIENCE = 10
-TOLERANCE = 1e-4  # a smaller relative gain tries the patience
+TOLERANCE = 1e-6  # a smaller fall in the loss tries the patience
 MAX_ROWS = 2000  # trained on; past this they are sampled, since all pairs are taken
 STACK_PAIRS = 2**25  # held at once
-Front = Literal["raw", "normalised"]
-FRONTS: dict[str, Front] = {"euclidean": "raw", "poincare": "normalised"}
+# The hyperbolic probe's front end has three parts, and the Euclidean probe's has none.
+PARTS = ("LayerNorm", "spectral norm", "capped gain")
+FRONTS = {"euclidean": "raw", "poincare": "normalised"}
 
 
 @dataclass(frozen=True)
@@ -41,40 +42,61 @@ class Recipe:
         geometry: `euclidean` and `poincare` are the workshop's own. `lorentz` and
             products such as `HxE` work too.
         front: `raw` is an affine map times a learned scale. `normalised` is
-            LayerNorm, a spectrally normalised map and a sigmoid gain.
+            LayerNorm, a spectrally normalised map and a sigmoid gain. Some of those
+            PARTS alone are written as in `LayerNorm + capped gain`.
         held_out: Score on held-out folds, or else on the rows trained on.
         steps: The most steps of full-batch Adam.
+        start: Multiplies the weights with which the map starts.
     """
 
     geometry: str
-    front: Front
+    front: str
     held_out: bool = True
     steps: int = STEPS
+    start: float = 1.0
+
+    @property
+    def parts(self) -> Sequence[str]:
+        """Which of PARTS the front end has."""
+        parts = {"raw": (), "normalised": PARTS}.get(
+            self.front, self.front.split(" + ")
+        )
+        for part in set(parts) - set(PARTS):
+            raise unknown("front end", part, ["raw", "normalised", *PARTS])
+        return parts
 
 
-def _start(front: Front, dim: int, hidden: int, seed: int) -> dict[str, Tensor]:
-    """As `torch.nn.Linear` and `torch.nn.LayerNorm` start."""
-    draw = torch.rand(dim, hidden + 1, generator=torch.Generator().manual_seed(seed))
-    weight, bias = ((2 * draw - 1) / hidden**0.5).split([hidden, 1], 1)
-    if front == "raw":
-        return {"weight": weight, "bias": bias.T, "scale": torch.ones(1, 1)}
-    affine = {"gain": torch.ones(1, hidden), "shift": torch.zeros(1, hidden)}
-    return {"weight": weight, "scale": torch.full((1, 1), -2.0)} | affine
+def _start(recipe: Recipe, dim: int, hidden: int, seed: int) -> dict[str, Tensor]:
+    """The first value of each parameter of one fit."""
+    seeded = torch.Generator().manual_seed(seed)
+    weight = torch.empty(dim, hidden)
+    start = {
+        "scale": torch.full((1, 1), -2.0 if "capped gain" in recipe.parts else 1.0)
+    }
+    if "spectral norm" in recipe.parts:
+        weight.uniform_(-(hidden**-0.5), hidden**-0.5, generator=seeded)
+    else:
+        torch.nn.init.orthogonal_(weight, generator=seeded)
+        start["bias"] = torch.zeros(1, dim)
+    start["weight"] = recipe.start * weight
+    if "LayerNorm" in recipe.parts:
+        start["gain"] = torch.ones(1, hidden)
+        start["shift"] = torch.zeros(1, hidden)
+    return start
 
 
-def _outputs(x: Tensor, p: dict[str, Tensor]) -> Tensor:
-    """Give tangent vectors (fits, rows, dim) as long as the distance from the origin.
+def _outputs(x: Tensor, p: dict[str, Tensor], parts: Sequence[str]) -> Tensor:
+    """Tangent vectors (fits, rows, dim), as long as the distance from the origin.
 
-    The workshop's 0.5 sigmoid(s) is doubled by geoopt's exponential map.
+    The workshop's gain of 0.5 sigmoid(s) is doubled by its exponential map.
     """
     weight = p["weight"]
-    if "bias" in p:
-        bias = p["bias"]
-        scale = p["scale"]
-    else:
-        spectral_norm = torch.linalg.eigvalsh(weight @ weight.mT)[:, -1:, None].sqrt()
-        bias = p["shift"] @ weight.mT
-        scale = p["scale"].sigmoid() / spectral_norm
+    bias = p.get("bias", 0)
+    scale = p["scale"].sigmoid() if "capped gain" in parts else p["scale"]
+    if "spectral norm" in parts:
+        scale = scale / torch.linalg.eigvalsh(weight @ weight.mT)[:, -1:, None].sqrt()
+    if "LayerNorm" in parts:
+        bias = bias + p["shift"] @ weight.mT
         weight = weight * p["gain"]
     mapped = weight.flatten(0, 1) @ x.T  # one product for the whole stack
     return (mapped.view(len(weight), -1, len(x)).mT + bias) * scale
@@ -106,18 +128,18 @@ def _splits(target: Target, held_out: bool, seeds: int, folds: int) -> list[Spli
 
 def _distances(target: Target, rows: np.ndarray, device: torch.device) -> Tensor:
     i = rows[:, None]
-    distances = np.where(target.counts(i, rows), target.distance(i, rows), np.nan)
+    distances = np.where(
+        target.is_scored_pair(i, rows), target.distance(i, rows), np.nan
+    )
     return torch.as_tensor(distances, dtype=torch.float32, device=device)
 
 
 def _train(
     x: Tensor, target: Target, splits: list[Split], recipe: Recipe, dim: int, c: float
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Give each fit's outputs at its best loss, its steps, and if it converged."""
+    """Each fit's outputs under its last weights, its steps, and if it stopped early."""
     shape = geometry(recipe.geometry)
-    starts = [
-        _start(recipe.front, dim, x.shape[1], 1000 * s.seed + s.fold) for s in splits
-    ]
+    starts = [_start(recipe, dim, x.shape[1], 1000 * s.seed + s.fold) for s in splits]
     parameters = {
         name: torch.stack([start[name] for start in starts])
         .to(x.device)
@@ -134,31 +156,33 @@ def _train(
     rows = pad_sequence([torch.as_tensor(split.train) for split in splits], True)
     rows = rows.to(x.device)[..., None].expand(-1, -1, dim)
 
+    # A fit takes its step, and then stops if the loss before that step did not gain.
     least = x.new_full((len(splits),), torch.inf)
     waited = x.new_zeros(len(splits))
     steps = x.new_zeros(len(splits))
-    best = x.new_zeros(len(splits), len(x), dim)
+    z = _outputs(x, parameters, recipe.parts)
+    last = z.detach().clone()
     for _ in range(recipe.steps):
-        z = _outputs(x, parameters)
+        if not (running := waited < PATIENCE).any():
+            break
         factors = bilinear(shape, z.gather(1, rows), c)
-        slopes = [(torch.zeros_like(a), torch.zeros_like(b)) for a, b in factors]
+        gradients = [(torch.zeros_like(a), torch.zeros_like(b)) for a, b in factors]
         loss = torch.full_like(least, torch.inf)
         with torch.no_grad():
-            for fit in (waited < PATIENCE).nonzero()[:, 0].tolist():
+            for fit in running.nonzero()[:, 0].tolist():
                 own = [(a[fit], b[fit]) for a, b in factors]
-                own_slopes = [(a[fit], b[fit]) for a, b in slopes]
-                loss[fit] = objectives[fit].add_slopes(own, own_slopes)
-                steps[fit] += 1
-            better = loss < least * (1 - TOLERANCE)
-            least[better] = loss[better]
-            best[better] = z[better]
-            waited = torch.where(better, 0, waited + 1)
-        if (waited >= PATIENCE).all():
-            break
+                own_gradients = [(a[fit], b[fit]) for a, b in gradients]
+                loss[fit] = objectives[fit].add_gradients(own, own_gradients)
         optimiser.zero_grad()
-        torch.autograd.backward(list(chain(*factors)), list(chain(*slopes)))
+        torch.autograd.backward(list(chain(*factors)), list(chain(*gradients)))
         optimiser.step()
-    return best.double().cpu(), steps, waited >= PATIENCE
+        z = _outputs(x, parameters, recipe.parts)
+        last[running] = z.detach()[running]
+        steps += running
+        gained = loss < least - TOLERANCE
+        least = torch.where(gained, loss, least)
+        waited = torch.where(gained, 0, waited + 1)
+    return last.double().cpu(), steps, waited >= PATIENCE
 
 
 def workshop_fits(
@@ -174,7 +198,7 @@ def workshop_fits(
     """Give a row for each seed and fold, with the scores of a matched sweep."""
     array = checked_states(states, len(target.groups))
     x = torch.tensor(array, dtype=torch.float32, device=default_device())
-    if recipe.front == "normalised":
+    if "LayerNorm" in recipe.parts:
         x = layer_norm(x, x.shape[1:])
     shape = geometry(recipe.geometry)
     splits = _splits(target, recipe.held_out, seeds, folds)

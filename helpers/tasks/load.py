@@ -20,6 +20,7 @@ from helpers.tasks import (
     proofwriter,
     solutions,
     strategyqa,
+    syllogisms,
     trees,
 )
 from helpers.tasks.problem import Problem, Reading, Unusable, node_depths
@@ -29,6 +30,7 @@ from helpers.tasks.sources import files
 GENERATORS = {
     "animals": animals.generate,
     "chains": chains.generate,
+    "syllogisms": syllogisms.generate,
     "trees": trees.generate,
 }
 
