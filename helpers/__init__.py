@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from helpers.errors import StudyError
 
-# torch's threads wait for one another by spinning. If another program holds one of the
-# cores, the default wait costs many times the work. This must be set before torch loads.
+# torch's threads wait for one another by spinning. If another program holds a core,
+# the default wait costs many times the work. This must be set before torch loads.
 if "OMP_WAIT_POLICY" not in os.environ:
     os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 

@@ -250,8 +250,8 @@ class Read(Settings):
 
     Attributes:
         kind: The name of a file in `helpers/passes/`. It is written `pass`.
-        task: `main`, `matched`, `replications`, `trees`, `others` for those of
-            branch 3, or a task's own name.
+        task: `main`, `workshop`, `matched`, `replications`, `trees`, `others` for
+            those of branch 3, or a task's own name.
         untrained: Read it from the network with random weights.
         other_precisions: Read it at each further precision in `study.precisions`.
     """
@@ -272,6 +272,7 @@ class Notebook(Settings):
         listed_models_only: A model that is new to a study does not join it.
         gathers: It runs once, after all the others, on the results of every model.
         fits: About how many times it calls for fits, which `study plan` prices.
+        fits_on_traces: How many of those it leaves out in a study with no traces.
     """
 
     reads: list[Read] = []
@@ -280,6 +281,7 @@ class Notebook(Settings):
     listed_models_only: bool = False
     gathers: bool = False
     fits: NonNegativeInt = 20
+    fits_on_traces: NonNegativeInt = 0
 
 
 class Study(Settings):
@@ -289,6 +291,7 @@ class Study(Settings):
     notebooks: dict[str, list[str]]
     skip: list[str] = []
     task: str = "chains"
+    workshop_task: str | None = None  # for the workshop's probes, in place of `chains`
     matched_task: str = "chains_matched"
     replications: list[str] = []  # further tasks for the main comparison
     tree_task: str | None = None  # the graphs on which every geometry is tried
@@ -311,7 +314,8 @@ class Study(Settings):
     @property
     def main_tasks(self) -> list[str]:
         """The tasks that get `problems` problems and the whole layer set."""
-        return list(dict.fromkeys([self.task, self.matched_task, *self.replications]))
+        own = [self.task, *self.tasks_named("workshop"), self.matched_task]
+        return list(dict.fromkeys([*own, *self.replications]))
 
     def problem_count(self, task: str) -> int:
         """The size of a task's sample for the depth probe."""
@@ -330,6 +334,7 @@ class Study(Settings):
         trees = [self.tree_task] if self.tree_task else []
         roles = {
             "main": [self.task],
+            "workshop": [self.workshop_task or self.task],
             "matched": [self.matched_task],
             "replications": self.replications,
             "trees": trees,
@@ -347,6 +352,8 @@ class Check(Settings):
         less: Another model, whose value is subtracted first, or the seeds of an arm.
         as_seeds: Whether the models are training seeds of one arm, and judged together.
         required: Whether the claim is not testable unless the estimate is in bounds.
+        premise: Whether the claim is about something that this check must first find,
+            such as a gap. Where it finds none, the claim is not testable.
         above: The lower bound.
         below: The upper bound.
         otherwise: What it means if the check fails.
@@ -359,6 +366,7 @@ class Check(Settings):
     less: str | list[str] | None = None
     as_seeds: bool = False
     required: bool = False
+    premise: bool = False
     above: float | None = None
     below: float | None = None
     otherwise: str = ""
@@ -441,6 +449,7 @@ class Costs(Settings):
     load_mb_per_second: PositiveFloat
     copy_mb_per_second: PositiveFloat
     fit_seconds: PositiveFloat
+    fit_workers: PositiveInt = 1
 
 
 class Author(Settings):

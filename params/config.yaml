@@ -13,7 +13,7 @@ variant: null  # a name under which to keep results apart, or main for the study
 
 # The studies that the paper shows. A later one replaces an earlier one's results for
 # the same model and notebook.
-published: [small, reasoner, gap, workshop, minimum, full]
+published: [small, account, reasoner, gap, workshop, minimum, full]
 beside: [pair, rotary]  # shown in sections of their own, and not among the other models
 lead_model: r1_qwen_7b  # for figures of one model; the largest, until this has run
 
@@ -54,3 +54,4 @@ costs:
   load_mb_per_second: 500  # of a checkpoint, from disk
   copy_mb_per_second: 30  # of the store, to the machine at home
   fit_seconds: 10  # for one call for fits: 1,000 problems, five seeds and five folds
+  fit_workers: 1  # notebooks that run at once, each on two cores

@@ -1,5 +1,7 @@
 # A check holds when the whole 95% interval of its measure is inside its bounds, and
-# fails when the whole interval is outside. docs/verdicts.md defines the measures.
+# fails when the whole interval is outside, even once it is widened for the number of
+# checks. A `premise` cannot fail: without it, the claim is not testable.
+# docs/verdicts.md defines the measures.
 # A result is judged only by the rules that it ran under. Changing a bound makes
 # `study verify` report earlier results as stale.
 verdicts:
@@ -36,7 +38,8 @@ verdicts:
     notebook: 0_workshop
     study: workshop
     checks:
-      - *gap
+      - &premise {<<: *gap, premise: true, otherwise: there is no gap to explain,
+                  models: [r1_qwen_7b, r1_qwen_7b_wrapped]}
       - {measure: workshop_gap, less: r1_qwen_7b_wrapped, above: -0.15, converged: 0,
          models: [r1_qwen_7b], otherwise: the wrong base widens the gap}
   late_compression:
@@ -70,7 +73,7 @@ verdicts:
     notebook: 1_scale
     study: minimum
     checks:
-      - *gap
+      - &at_7b {<<: *premise, models: [r1_qwen_7b]}
       - {measure: workshop_gap, less: r1_qwen_7b, above: -0.15, converged: 0,
          models: [r1_qwen_14b, r1_qwen_32b], otherwise: the gap narrows with scale}
   scale_compression:
@@ -79,7 +82,7 @@ verdicts:
     notebook: 1_scale
     study: minimum
     checks:
-      - {<<: *gap, models: *ladder}
+      - {<<: *premise, models: *ladder}
       - {<<: *falls, models: *ladder}
   training:
     text: The gap comes with reasoning training of any kind, and not without it.
@@ -115,6 +118,7 @@ verdicts:
     notebook: 4_geometry
     study: minimum
     checks:
+      - *at_7b
       - {<<: *gap, measure: geometry_gap, otherwise: a curved probe has no lead}
   seeds:
     text: The gap is there under every seed.
@@ -122,6 +126,7 @@ verdicts:
     notebook: 4_geometry
     study: minimum
     checks:
+      - *at_7b
       - {<<: *gap, measure: worst_seed_gap, otherwise: a seed shows no gap}
   precision:
     text: The gap is there at every precision, and changes little between them.
@@ -129,6 +134,7 @@ verdicts:
     notebook: 4_geometry
     study: minimum
     checks:
+      - *at_7b
       - {<<: *gap, measure: precision_gap, otherwise: a precision shows no gap}
       - {measure: precision_shift, above: -0.15, below: 0.15, converged: 0,
          models: [r1_qwen_7b], otherwise: the gap depends on precision}
@@ -138,7 +144,7 @@ verdicts:
     notebook: 5_mechanism
     study: full
     checks:
-      - {<<: *gap, models: *ladder}
+      - {<<: *premise, models: *ladder}
       - {measure: compression_link, below: -0.5, converged: 0, models: *ladder,
          otherwise: the gap does not follow compression}
   llama70b:
@@ -156,9 +162,56 @@ verdicts:
     notebook: 0_workshop
     study: workshop
     checks:
-      - {<<: *gap, otherwise: there is no gap to explain}
+      - *at_7b
       - {measure: shared_front_gap, below: 0.1, converged: 0, models: [r1_qwen_7b],
          otherwise: the lead survives a shared front end}
+  matched:
+    text: Trained to convergence on standardised states, the hyperbolic probe has no lead.
+    plan: "Branch 4: is the effect geometry, or a property of one probe?"
+    notebook: 0_workshop
+    study: gap
+    checks:
+      - *at_7b
+      - {measure: matched_gap, below: 0.1, models: [r1_qwen_7b],
+         otherwise: the lead survives matched training}
+  rescaling:
+    text: The gap is gone once the Euclidean probe's states are divided by one number.
+    plan: "Added: the spread of the states might make the gap."
+    notebook: 0_workshop
+    study: gap
+    checks:
+      - *at_7b
+      - {measure: rescaled_gap, below: 0.1, converged: 0, models: [r1_qwen_7b],
+         otherwise: the lead survives rescaling}
+  # The curve is data/calibration/curve.json, which was fitted on small models alone.
+  spread:
+    text: Spread predicts the Euclidean probe's score from 1.5B to 32B.
+    plan: "Added: a curve that was frozen on small models should hold on large ones."
+    notebook: 1_scale
+    study: gap
+    checks:
+      - &predicted
+        measure: prediction_error
+        above: -0.2
+        below: 0.2
+        converged: 0
+        models: [r1_qwen_1_5b, r1_qwen_7b, qwen_7b, qwen_math_7b, r1_qwen_14b, qwen_14b,
+                 r1_qwen_32b, qwen_32b, qwq_32b, qwen3_32b_thinking, qwen3_32b_direct]
+        otherwise: the frozen curve misses the score
+  spread_70b:
+    text: Spread predicts that score at 70B, on a Llama backbone.
+    plan: "Added: the same curve should hold in another family."
+    notebook: 7_llama70b
+    study: gap
+    checks:
+      - {<<: *predicted, models: [r1_llama_70b, llama_70b]}
+  spread_rotary:
+    text: Spread predicts that score under the wrong rotary base too.
+    plan: "Added: the same curve should hold however the distill is loaded."
+    notebook: 0_workshop
+    study: gap
+    checks:
+      - {<<: *predicted, models: [r1_qwen_7b_wrapped]}
   depth:
     text: The last block holds depth beyond the text's length and words, and beyond an untrained network.
     plan: "Added: the text itself might give depth away."

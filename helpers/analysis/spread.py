@@ -31,7 +31,7 @@ def spread(states: np.ndarray, depths: ArrayLike | None = None) -> float:
 
 
 def rescaled(states: np.ndarray) -> np.ndarray:
-    """States divided by the one number that makes them TRAINABLE. It reads no target."""
+    """States divided by the one number that makes them TRAINABLE, with no target."""
     return states * np.float32(TRAINABLE / (spread(states) or TRAINABLE))
 
 

@@ -3,6 +3,7 @@
 import math
 
 import pandas as pd
+from scipy.stats import norm
 from scipy.stats import t as student
 
 from helpers.probes.intervals import DETECTABLE
@@ -57,12 +58,14 @@ def over_seeds(rows: pd.DataFrame) -> dict:
     between = student.ppf(0.975, count - 1) * rows.estimate.sem(skipna=False)
     half = math.hypot(between, (rows.high - rows.low).mean() / 2)
     mean = rows.estimate.mean()
+    is_correlation = rows.measure.iloc[0].endswith(("_score", "_structure", "_signal"))
+    bound = 1 if is_correlation else math.inf
     return {
         **rows.iloc[0],
         "model": f"the mean of {', '.join(rows.model)}",
         "estimate": mean,
-        "low": mean - half,
-        "high": mean + half,
+        "low": max(mean - half, -bound),
+        "high": min(mean + half, bound),
         "seeds": rows.seeds.min(),
         "converged": rows.converged.min(),
         "ridge": rows.ridge.mean(),
@@ -80,7 +83,8 @@ def _rows(measured: pd.DataFrame, models: list[str]) -> list[dict]:
     return [over_seeds(rows) for rows in by_detail if len(rows) == len(models)]
 
 
-def _outcome(check: Check, row: dict) -> str:
+def _outcome(check: Check, row: dict, widening: float) -> str:
+    """How one interval stands. To fail, it must be outside even when it is widened."""
     floor = -math.inf if check.above is None else check.above
     ceiling = math.inf if check.below is None else check.below
     if row["untestable"]:
@@ -93,17 +97,45 @@ def _outcome(check: Check, row: dict) -> str:
         return "not converged"
     if floor < row["low"] and row["high"] < ceiling:
         return "holds"
-    return "fails" if row["high"] < floor or row["low"] > ceiling else "unclear"
+    widening = 1 if check.premise else widening
+    low = row["estimate"] + widening * (row["low"] - row["estimate"])
+    high = row["estimate"] + widening * (row["high"] - row["estimate"])
+    if high < floor or low > ceiling:
+        return "absent" if check.premise else "fails"
+    return "unclear"
 
 
-def _checked(check: Check, models: list[str], evidence: pd.DataFrame) -> list[dict]:
-    """Give the rows of evidence for a check on one model or arm, with outcomes."""
+def _measured(check: Check, models: list[str], evidence: pd.DataFrame) -> list[dict]:
+    """The rows of evidence for a check on one model or arm."""
     measured = evidence[evidence.measure == check.measure]
     rows = _rows(measured, models)
     if check.less:
         others = _rows(measured, check.subtracted)
         rows = [_less(a, b) for a in rows for b in others if a["detail"] == b["detail"]]
-    return [{**row, "check": check, "outcome": _outcome(check, row)} for row in rows]
+    return [
+        {**row, "check": check, "models": models + check.subtracted} for row in rows
+    ]
+
+
+def _under_premises(rows: list[dict]) -> list[dict]:
+    """Keep the rows about models that have what the claim is about.
+
+    A model in which that is absent says nothing of the claim. One in which it is
+    unclear cannot count against the claim.
+    """
+    premises = [row for row in rows if row["check"].premise]
+    if not premises:
+        return rows
+    if all(row["outcome"] == "absent" for row in premises):
+        return [{**row, "outcome": "not testable"} for row in premises]
+    kept = []
+    for row in rows:
+        own = {p["outcome"] for p in premises if set(p["models"]) & set(row["models"])}
+        if row["outcome"] == "fails" and "holds" not in own:
+            row = {**row, "outcome": "unclear"}
+        if own != {"absent"}:
+            kept.append(row)
+    return kept
 
 
 def _numbers(rows: list[dict]) -> str:
@@ -146,10 +178,18 @@ def _judge(
     """A claim is against if any check fails, and supported only if every one holds."""
     rows = []
     lacking = []
+    chances = 0  # the intervals that could each say "against"
     for check, models in checks:
-        rows += _checked(check, models, evidence)
+        found = _measured(check, models, evidence)
+        rows += found
+        if not (check.premise or check.required):
+            chances += max(1, len(found))
         measured = set(evidence.model[evidence.measure == check.measure])
         lacking += [name for name in models + check.subtracted if name not in measured]
+    widening = norm.isf(0.025 / max(1, chances)) / norm.isf(0.025)  # Bonferroni's
+    for row in rows:
+        row["outcome"] = _outcome(row["check"], row, widening)
+    rows = _under_premises(rows)
     outcomes = {row["outcome"] for row in rows}
     verdict = "supported" if outcomes == {"holds"} and not lacking else "inconclusive"
     verdict = next((DECIDING[key] for key in DECIDING if key in outcomes), verdict)

@@ -144,6 +144,8 @@ def load_config(overrides: Iterable[str] = ()) -> Config:
     tree["study"]["name"] = studies[-1]
     if "task" in chosen:
         tree["study"]["task"] = chosen["task"]
+    if task_patch or tree["study"].get("task", "chains") != "chains":
+        tree["study"]["workshop_task"] = None  # a user's own main task gets every probe
     tree.update(
         project=project,
         overrides=overrides,

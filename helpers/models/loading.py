@@ -1,5 +1,6 @@
 """Loads a tokenizer and weights at a precision, and checks that they work."""
 
+import logging
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -66,6 +67,7 @@ class LoadedModel:
     def _load(self, loader: Any, **options: Any) -> Any:
         transformers.logging.disable_progress_bar()
         transformers.logging.set_verbosity_error()
+        logging.getLogger("accelerate").setLevel(logging.ERROR)  # warns of offloading
         try:
             return loader.from_pretrained(
                 self.source, revision=self.revision, trust_remote_code=False, **options

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from helpers.project import CALIBRATION
 from helpers.results.comparison import OWN, differing_settings
 from helpers.results.manifest import Manifest
 from helpers.results.report import OVERRIDES
-from helpers.results.tables import Results
+from helpers.results.tables import Results, Take
 from helpers.settings import Claim, Config
 
 SMALL = 1e9  # parameters
@@ -32,11 +32,16 @@ def paper_config() -> Config:
     return load_config(json.loads(os.environ.get(OVERRIDES, "[]")))
 
 
-def _problems_used(manifest: Manifest) -> int:
-    """How many problems of the main task a notebook probed."""
-    study = manifest.settings["study"]
-    available = manifest.problems_of(study["task"])["read"]
-    return manifest.used.get(study["task"], min(study["problems"], available))
+def _main_task(manifest: Manifest) -> str | None:
+    """The main task, or else that of the workshop's probes, if a notebook read it."""
+    names = map(manifest.settings["study"].get, ["task", "workshop_task"])
+    return next((name for name in names if name in manifest.tasks), None)
+
+
+def _problems_used(manifest: Manifest, task: str) -> int:
+    """How many problems of a task a notebook probed."""
+    asked = manifest.settings["study"]["problems"]
+    return manifest.used.get(task, min(asked, manifest.problems_of(task)["read"]))
 
 
 class Paper:
@@ -48,7 +53,7 @@ class Paper:
             [study.results for study in self.config.shown], self.config.rehearse
         )
         self._studies: dict[str, Findings] = {}
-        self._table = cache(partial(self.results.table, sound=True))
+        self._table = cache(self.results.table)
         self.models = self.results.models.reindex(columns=ABOUT)
         self.labels = dict(zip(self.models.model, self.models.label, strict=True))
         self.verdicts = self.results.verdicts(self.config.verdicts)
@@ -59,7 +64,8 @@ class Paper:
         Raises:
             NotRun: If there is no such row.
         """
-        table = picked(self._table(name), name, rows)
+        take: Take = "noted" if self.config.asked_studies else "sound"
+        table = picked(self._table(name, take=take), name, rows)
         if table.empty:
             raise NotRun
         return table
@@ -97,9 +103,8 @@ class Paper:
 
         Without `models`, they are named only to tell two ranges apart.
         """
-        try:
-            found = self.read(table, rows)
-        except NotRun:
+        found = picked(self._table(table, take="sound"), table, rows)
+        if found.empty:
             return Markdown("not run")
         require_column(found, table, column)
         phrases = []
@@ -226,7 +231,7 @@ class Paper:
             settings = manifest.settings
             study = settings["study"]
             probe = settings["probe"]
-            if study["task"] not in manifest.tasks:
+            if (task := _main_task(manifest)) is None:
                 continue
             specs = [each.spec for each in manifest.inputs.values()]
             written = {
@@ -240,8 +245,8 @@ class Paper:
                     "Weights": manifest.subject.precision,
                     "Traces": "; ".join(sorted(written)) or None,
                     "Study": study["name"],
-                    "Task": study["task"],
-                    "Problems": _problems_used(manifest),
+                    "Task": task,
+                    "Problems": _problems_used(manifest, task),
                     "Token limit": min(study["max_new_tokens"], own_limit),
                     "Pool": study["pool"],
                     "d, c": f"{probe['dim']}, {probe['curvature']:g}",

@@ -74,7 +74,7 @@ class Findings:
         self, name: str, rows: str | None = None, notebook: str | None = None
     ) -> pd.DataFrame:
         """Read a table over the study's models, or the rows that a query picks."""
-        if (table := self.results.table(name, notebook, sound=True)).empty:
+        if (table := self.results.table(name, notebook, take="sound")).empty:
             raise NotRun
         return picked(table, name, rows)
 

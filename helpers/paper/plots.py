@@ -6,6 +6,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import pandas as pd
 import seaborn as sns
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from helpers.paper.markdown import named
@@ -19,6 +20,8 @@ LOOKS = {
     "Poincaré": ("#0072B2", "o"),
     "Euclidean": ("#E69F00", "s"),
     "squared Euclidean": ("#009E73", "^"),
+    "ridge regression": ("#009E73", "X"),
+    "predicted": ("#000000", "."),
     "tie ceiling": ("#CCCCCC", "."),
 }
 COLOURS = ["#000000", "#D55E00", "#56B4E9", "#CC79A7", GREY, "#8C510A", "#762A83"]
@@ -136,6 +139,45 @@ def dots(
     return _finished(grid, x, "")
 
 
+def scores_and_spread(table: pd.DataFrame, panels: str = "label") -> Figure:
+    """Draw each `geometry`'s `spearman` by `layer`, over the `spread` of the states.
+
+    A column `predicted` is drawn too, as the frozen curve's Euclidean score.
+    """
+    count = table[panels].nunique()
+    figure, grid = plt.subplots(
+        2,
+        count,
+        figsize=(min(WIDTH + 1, 1.5 + 2.6 * count), 3.3),
+        sharex="col",
+        sharey="row",
+        squeeze=False,
+        height_ratios=[2, 1],
+        layout="constrained",
+    )
+    groups = table.groupby(panels, sort=False)
+    for (title, own), (top, bottom) in zip(groups, grid.T, strict=True):
+        for name, rows in own.groupby("geometry", sort=False):
+            colour, marker = LOOKS[named(name)]
+            top.plot(rows.layer, rows.spearman, marker=marker, c=colour, ms=3)
+            top.lines[-1].set_label(named(name))
+            ends = rows.spearman_low, rows.spearman_high
+            top.fill_between(rows.layer, *ends, color=colour, alpha=0.2, linewidth=0)
+        layers = own.drop_duplicates("layer")
+        label = "Euclidean, as predicted"
+        top.plot(layers.layer, layers.predicted, "k.:", label=label)
+        top.set_title(textwrap.fill(_plain(title), 72 // count))
+        bottom.plot(layers.layer, layers.spread, "k.-")
+        bottom.set(yscale="log", xlabel="Block")
+        bottom.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    grid[0, 0].set_ylabel("Held-out Spearman")
+    grid[1, 0].set_ylabel("Spread")
+    legend = grid[0, 0].get_legend_handles_labels()
+    figure.legend(*legend, loc="outside lower center", ncols=3, frameon=False)
+    sns.despine(figure)
+    return figure
+
+
 def seeds(table: pd.DataFrame, rows: str, panels: str) -> None:
     """Draw each row's `estimate`, `low` and `high`, grouped on a line by `rows`."""
     groups = list(table[rows].unique())
@@ -165,10 +207,11 @@ def seeds(table: pd.DataFrame, rows: str, panels: str) -> None:
 
 
 def beside_baselines(table: pd.DataFrame, panels: str = "label") -> sns.FacetGrid:
-    """Draw a model's layers, and each baseline at the best of its geometries."""
+    """Draw a model's layers, and each baseline at the best of its fits."""
     model = table[table.representation == "model"]
     others = table[table.representation != "model"]
     keys = [panels, "representation", "layer"]
+    others = others.assign(spearman=others.filter(["spearman", "ridge"]).max(axis=1))
     best = others.groupby(keys, dropna=False, sort=False).spearman.max().reset_index()
     ceiling = model.groupby(panels, as_index=False).tie_ceiling.mean()
     ceiling = ceiling.rename(columns={"tie_ceiling": "spearman"})
@@ -179,6 +222,10 @@ def beside_baselines(table: pd.DataFrame, panels: str = "label") -> sns.FacetGri
     level = best[best.layer.isna()].drop(columns="layer")
     level = level.merge(span.reset_index(panels), on=panels)
     model = model.assign(representation=model.geometry)
+    if "ridge" in model and model.ridge.notna().any():
+        ridge = model.groupby([panels, "layer"], as_index=False).ridge.first()
+        ridge = ridge.rename(columns={"ridge": "spearman"}).dropna()
+        model = pd.concat([model, ridge.assign(representation="ridge regression")])
     shown = pd.concat([model, best[best.layer.notna()], level])
     return curves(shown, "layer", "spearman", "representation", panels)
 
@@ -220,7 +267,7 @@ def heatmaps(tables: dict[str, pd.DataFrame], height: float = 2.0) -> None:
         1, len(tables), figsize=(WIDTH + 1, height), squeeze=False, layout="constrained"
     )
     for axes, (title, cells) in zip(panels.flat, tables.items(), strict=True):
-        limit = cells.abs().max(axis=None) or 1
+        limit = cells.abs().fillna(0).max(axis=None) or 1
         sns.heatmap(
             cells.rename(named), vmin=-limit, vmax=limit, cmap="RdBu_r", ax=axes
         )

@@ -2,7 +2,7 @@
 
 In each space a squared chord u between two points is bilinear, u_ij = A_i . B_j, and
 the distance is a function of u alone. One matrix product therefore gives every u. If
-G holds the gradient of the loss in each u, its gradients in A and B are G B and G' A. Only
+G holds the loss's gradient in each u, its gradients in A and B are G B and G' A. Only
 the small map from tangent vectors to A and B is left to automatic differentiation.
 
     space        u                                         distance

@@ -74,9 +74,9 @@ class Descent:
         gradient: Tensor,
         curvature_gradient: Tensor | None,
     ) -> None:
-        """Take step number `count`, counted from 1, given the gradients of the stress."""
+        """Take step number `count`, counted from 1, given the stress's gradients."""
         averaging = max(AVERAGING, 1 / count)
-        gradient = gradient.addcmul_(self.weights, self.penalty, value=2)
+        gradient.addcmul_(self.weights, self.penalty, value=2)
         direction = gradient * self.preconditioner
         self.power.lerp_(gradient.mul_(direction).sum((2, 3), keepdim=True), averaging)
         scale = (1 - MOMENTUM) * (self.power + TINY).rsqrt()

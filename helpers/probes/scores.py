@@ -13,7 +13,7 @@ and at equal weights its derivative with respect to w_p is, over the number of p
 For Spearman's correlation u and v are ranks, which depend on the weights as well. More
 weight on p raises the rank of every larger value by one, and of every tie by a half.
 The gradient of rho in the rank u_q is v_q - rho u_q, so p also gains the sum of those
-gradients over the values above it, and likewise for v. A pair's weight is the product of
+over the values above it, and likewise for v. A pair's weight is the product of
 its two groups' weights, so a group's influence is the sum over the pairs that it is in.
 """
 
@@ -111,7 +111,7 @@ class Scorer:
         }
 
     def _stress(self, predicted: np.ndarray) -> dict[str, Any]:
-        """Stress is S = sum(e^2) / sum(t^2), with gradients (e^2 - S t^2) / sum(t^2)."""
+        """Stress is S = sum(e^2) / sum(t^2), with gradient (e^2 - S t^2) / sum(t^2)."""
         error = predicted - self.t
         total = _dot(self.t, self.t) or np.nan
         stress = _dot(error, error) / total

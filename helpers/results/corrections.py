@@ -17,16 +17,28 @@ class Correction:
         made_by: The name of the pass or the protocol.
         version: The first version that is sound.
         tables: Patterns for the names of the tables that rest on it.
+        spared: The tables among those that do not.
+        note: If those tables are right for what they measured, what to call them. They
+            are then drawn under that name when their study is asked for.
     """
 
     made_by: str
     version: int
     tables: tuple[str, ...]
+    spared: tuple[str, ...] = ()
+    note: str | None = None
 
 
+WITHOUT_PROBES = (
+    *("traces", "task_traces", "pair_traces", "task_overview", "workshop_compression"),
+    *("statistics", "token_statistics", "late_change", "lens"),
+)
 CORRECTIONS = (
     Correction("attribution", 2, ("attribution", "ablation")),
     Correction("patching", 3, ("patching",)),
+    # The workshop's probe had another start, and ridge regression stood in for matched
+    # probes. Manifests of that time do not tell the two protocols apart.
+    Correction("workshop", 4, ("*",), WITHOUT_PROBES, "earlier protocol"),
 )
 
 
@@ -42,7 +54,10 @@ def corrections_due(manifest: Manifest) -> list[Correction]:
     ]
 
 
-def is_withdrawn(manifest: Manifest, table: str) -> bool:
-    """Whether one of a result's tables rests on something that has been corrected."""
-    patterns = [p for due in corrections_due(manifest) for p in due.tables]
-    return any(fnmatchcase(table, pattern) for pattern in patterns)
+def corrections_of(manifest: Manifest, table: str) -> list[Correction]:
+    """The corrections that one of a result's tables has missed."""
+    return [
+        due
+        for due in corrections_due(manifest)
+        if table not in due.spared and any(fnmatchcase(table, p) for p in due.tables)
+    ]

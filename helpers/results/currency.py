@@ -11,7 +11,7 @@ from helpers.files import Damaged, file_digest, read_record, write_record
 from helpers.layout import Layout
 from helpers.models.checkpoints import has_changed
 from helpers.models.finetuned import training_digest, training_problems
-from helpers.results.corrections import corrections_due
+from helpers.results.corrections import corrections_of
 from helpers.results.manifest import Manifest
 from helpers.settings import Config
 from helpers.store import Entry
@@ -125,11 +125,16 @@ class Currency:
     def changes(self, manifest: Manifest, now: Config) -> list[str]:
         """The settings, rules, weights and problems that differ from a result's.
 
-        A result that awaits a correction is judged by no rule, so theirs do not count.
+        A result of an earlier protocol is judged by no rule, so theirs do not count.
+        Nor does the task that the present protocol brought.
         """
-        if settings := manifest.changed_settings(now):
+        settings = manifest.changed_settings(now)
+        rules = manifest.rules
+        if corrections_of(manifest, "evidence"):
+            settings = [key for key in settings if key != "study.workshop_task"]
+            rules = {}
+        if settings:
             return settings
-        rules = {} if corrections_due(manifest) else manifest.rules
         moved = [
             f"verdicts.{name}"
             for name, then in rules.items()

@@ -26,6 +26,7 @@ class Unmeasured:
     reason: str
 
 
+NEEDS_TRACES = Unmeasured("it needs traces, and this study writes none of that task")
 # A measure has one value, or one for each of several details such as precisions.
 Value = Measured | Untestable
 Evidence = Mapping[str, Value | Mapping[str, Value] | Unmeasured]

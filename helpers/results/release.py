@@ -53,7 +53,7 @@ class Release:
         """Export each topic's table whole as CSV, and its last-block rows as LaTeX."""
         rows = []
         for topic, name in topics.items():
-            table = self.results.table(name, sound=True)
+            table = self.results.table(name, take="noted")
             path = self.folder / "tables" / topic
             rows.append({"topic": topic, "rows": len(table) or "not run"})
             if table.empty:

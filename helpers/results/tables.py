@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
@@ -14,13 +15,14 @@ from helpers.analysis.verdicts import verdicts
 from helpers.errors import StudyError
 from helpers.files import write_atomically
 from helpers.layout import EXECUTED, MANIFEST, ResultName, result_folders
-from helpers.results.corrections import is_withdrawn
+from helpers.results.corrections import corrections_of
 from helpers.results.manifest import Manifest
 from helpers.settings import Claim
 
 NAMES = {"model": str, "task": str, "detail": str}  # never read as numbers
 # Columns that release 0.1.0 did not write, with the one value that it knew.
 ADDED_COLUMNS = {"pools": {"protocol": "matched", "traces": "all"}}
+Take = Literal["all", "noted", "sound"]
 VERDICT_COLUMNS = [
     "claim",
     "notebook",
@@ -95,38 +97,40 @@ class Results:
         rows = [{"model": name, **model.model_dump()} for name, model in about.items()]
         self.models = pd.DataFrame(rows)
 
-    def _parts(self, name: str, sound: bool) -> Iterator[tuple[Manifest, pd.DataFrame]]:
+    def _parts(self, name: str, take: Take) -> Iterator[tuple[Manifest, pd.DataFrame]]:
         for folder, manifest in self.manifests.items():
-            if sound and is_withdrawn(manifest, name):
+            notes = [missed.note for missed in corrections_of(manifest, name)]
+            if (take == "sound" and notes) or (take == "noted" and None in notes):
                 continue
             if f"{name}.csv" in manifest.files:
                 table = pd.read_csv(folder / f"{name}.csv", dtype=NAMES)
                 for column, value in ADDED_COLUMNS.get(name, {}).items():
                     table[column] = table.get(column, value)
-                label = manifest.subject.label
+                label = ", ".join([manifest.subject.label, *filter(None, notes)])
                 yield manifest, labelled(table, str(manifest.model), label)
 
     def table(
-        self, name: str, notebook: str | None = None, sound: bool = False
+        self, name: str, notebook: str | None = None, take: Take = "all"
     ) -> pd.DataFrame:
         """One table joined over all models. It is empty if no model has it.
 
         Args:
             name: The table.
             notebook: The notebook that wrote it, if several write one of that name.
-            sound: Leave out what was made by a pass or protocol since corrected.
+            take: `sound` leaves out what was made by a pass or protocol that has since
+                been corrected. `noted` keeps what its label can qualify.
         """
         # Two notebooks with one source write the same table, which counts once.
         parts = {
             manifest.model: table
-            for manifest, table in self._parts(name, sound)
+            for manifest, table in self._parts(name, take)
             if notebook in (None, manifest.notebook)
         }
         return pd.concat(parts.values(), ignore_index=True) if parts else pd.DataFrame()
 
     @cached_property
     def _evidence(self) -> list[tuple[Manifest, pd.DataFrame]]:
-        return list(self._parts("evidence", sound=True))
+        return list(self._parts("evidence", "sound"))
 
     def evidence(self, name: str, claim: Claim) -> pd.DataFrame:
         """The evidence of the runs that were made under a rule as it stands."""

@@ -91,7 +91,10 @@ class Plan:
         """The time that the notebooks without up-to-date tables take to fit probes."""
         config = self.config
         left = self.table[~self.table.tables | (self.table.jobs_left > 0)]
-        calls = sum(config.notebooks[notebook].fits for notebook in left.notebook)
+        notebooks = [config.notebooks[notebook] for notebook in left.notebook]
+        calls = sum(notebook.fits for notebook in notebooks)
+        if config.study.traces == 0:
+            calls -= sum(notebook.fits_on_traces for notebook in notebooks)
         size = config.study.problems * config.probe.seeds * config.probe.folds
         return calls * config.costs.fit_seconds * size / PRICED_FITS / HOUR
 
@@ -107,7 +110,7 @@ class Plan:
         hours = {
             "downloads": downloads / (costs.download_mb_per_second * MB) / HOUR,
             "loading": sum(map(self._loading_seconds, self.unfinished)) / HOUR,
-            "fitting": self.fitting_hours if fits_here else 0,
+            "fitting": self.fitting_hours / costs.fit_workers if fits_here else 0,
             "copy home": stored / (costs.copy_mb_per_second * MB) / HOUR,
         }
         if any(model.finetune for model in self.config.models.values()):
@@ -165,8 +168,8 @@ class Plan:
             f"Left: {self.hours():.1f} hours of {costs.hardware}, ${self.dollars:,.0f} "
             f"at ${config.rate:g} an hour, {self.table.disk_gb.sum():.1f} GB of store "
             f"and {downloads / GB:.0f} GB to download.",
-            f"Fitting takes {self.fitting_hours:.1f} hours, which stage=gpu leaves for "
-            "a machine at home.",
+            f"Fitting takes {self.fitting_hours:.1f} hours of two cores, which "
+            "stage=gpu leaves for a machine at home.",
             "A rate is `measured` on this model, `checked` by benchmarks/gpu_check.py, "
             "or `stated` under `costs` in params/, as those of the overheads are.",
         ]

@@ -1,5 +1,5 @@
-fits: 75
+fits: 100
 reads:
-  - {pass: prompts, task: main}
+  - {pass: prompts, task: workshop}
   - {pass: prompts, task: matched}
   - {pass: prompts, task: replications}

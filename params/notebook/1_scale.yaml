@@ -1,6 +1,7 @@
 fits: 100
+fits_on_traces: 55
 reads:
-  - {pass: prompts, task: main}
+  - {pass: prompts, task: workshop}
   - {pass: prompts, task: matched}
   - {pass: prompts, task: matched, untrained: true}
   - {pass: prompts, task: replications}

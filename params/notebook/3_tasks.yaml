@@ -1,4 +1,5 @@
 fits: 300
+fits_on_traces: 255  # with the tasks that only a study with traces has
 cut_order: 3
 reads:
   - {pass: replay, task: others}

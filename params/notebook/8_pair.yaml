@@ -1,6 +1,6 @@
 listed_models_only: true
 reads:
-  - {pass: prompts, task: main}
+  - {pass: prompts, task: workshop}
   - {pass: traces, task: matched}
   - {pass: worked, task: matched}
   - {pass: worked, task: matched, untrained: true}

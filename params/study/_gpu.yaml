@@ -1,6 +1,7 @@
 # @package _global_
 # Sizes and prices that the studies on rented H100s share.
 study:
+  workshop_task: syllogisms
   matched_task: chains_branched
   replications: [prontoqa]
   problems: 1000
@@ -18,3 +19,4 @@ costs:
   teraflops: 300
   block_milliseconds: 1.2
   server_gb_per_second: 2000
+  fit_workers: 8  # a rented H100 comes with 16 cores or more

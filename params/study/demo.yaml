@@ -9,6 +9,7 @@ study:
     4_geometry: *model
     5_mechanism: *model
   tasks: [trees_7]
+  workshop_task: syllogisms
   problems: 60
   task_problems: 24
   mechanism_problems: 20

@@ -13,6 +13,7 @@ study:
   tree_task: trees_irregular
   precisions:
     smollm3_3b_thinking: [int8, nf4]
+  workshop_task: syllogisms
   problems: 500
   traces: {chains: 200}
   task_problems: 100

@@ -4,6 +4,7 @@ study:
   notebooks:
     0_workshop: [smollm2_135m_instruct, smollm2_135m_instruct_wrapped]
   matched_task: chains_branched
+  workshop_task: syllogisms
   problems: 500
   task_problems: 40
   mechanism_problems: 50

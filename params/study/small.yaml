@@ -14,6 +14,7 @@ study:
   tree_task: trees_irregular
   precisions:
     smollm2_135m_instruct: [int8, nf4]
+  workshop_task: syllogisms
   problems: 500
   task_problems: 40
   mechanism_problems: 50
