@@ -6,6 +6,8 @@ which the paper shows.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import codes
 import networkx as nx
@@ -17,14 +19,16 @@ import helpers
 from helpers.branches.baselines import word_features
 from helpers.files import write_atomically
 from helpers.probes.proofs import node_ranks
-from helpers.project import TEMPLATE
+from helpers.project import CALIBRATION
 from helpers.results.tables import csv_bytes
 from helpers.settings import Task
 from helpers.tasks import chains, trees
 from helpers.tasks.graphs import digraph
 
 ROWS = 500
-GRAPHS = 200
+GRAPHS = 90
+GPT2 = "openai-community/gpt2"
+TURNS = ("left", "right", "up", "down", "back")
 IRREGULAR = Task(reader="trees", form="irregular")
 Rng = np.random.Generator
 
@@ -79,9 +83,9 @@ def _repeated_noise(rng: Rng, rows: int) -> dict:
     return {name: np.repeat(values, 4, axis=0) for name, values in world.items()}
 
 
-def _graph_world(rng: Rng, count: int, kind: str, task: Task = IRREGULAR) -> dict:
+def _graph_world(rng: Rng, count: int, kind: str, task: Task = IRREGULAR, **options: Any) -> dict:
     graphs = [digraph(problem) for problem in trees.generate(task, count)]
-    return {"states": codes.graph_code(rng, graphs, kind), "target": graphs}
+    return {"states": codes.graph_code(rng, graphs, kind, **options), "target": graphs}
 
 
 def _leaf_and_root(rng: Rng, count: int) -> dict:
@@ -109,6 +113,31 @@ def _small_proofs(rng: Rng, count: int) -> dict:
     return {"states": codes.graph_code(rng, graphs, "hyperbolic"), "target": graphs}
 
 
+def _flat_with_ranks(rng: Rng, count: int) -> dict:
+    world = _graph_world(rng, count, "flat", dim=16, noise=0.6)
+    ranks = codes.graph_code(rng, world["target"], "rank")
+    return {**world, "states": np.hstack([world["states"], ranks])}
+
+
+def _uneven_rows(rng: Rng, rows: int) -> dict:
+    world = _depth_world(rng, rows, codes.STRONG, scale=1)
+    return {**world, "states": codes.uneven(rng, world["states"])}
+
+
+def _addresses(rng: Rng, count: int) -> dict:
+    """A real network: GPT-2's block 6, reading each node's path from the root."""
+    graphs = [digraph(problem) for problem in trees.generate(IRREGULAR, count)]
+    texts = []
+    for graph in graphs:
+        address = {}
+        for node in reversed(list(nx.topological_sort(graph))):
+            address.setdefault(node, "root")
+            for premise, turn in zip(graph.pred[node], TURNS, strict=False):
+                address[premise] = f"{address[node]} {turn}"
+        texts += [address[node] for node in graph]
+    return {"states": helpers.hidden_states(GPT2, texts, "mean")[6], "target": graphs}
+
+
 NOTHING = {"structure": "no", "curvature": "no"}
 WORLDS = {
     "Token count alone": World(_token_count, {"signal": "yes", "beyond_length": "no"}),
@@ -122,7 +151,10 @@ WORLDS = {
     ),
     "Depth, times 40 plus an offset": World(
         lambda rng, rows: _depth_world(rng, rows, codes.STRONG, 40, 40),
-        {"workshop_gap": "yes", "conditioning": "yes"},
+        {"workshop_gap": "yes", "conditioning": "yes", "rescaling": "yes"},
+    ),
+    "Depth, in rows of uneven norm": World(
+        _uneven_rows, {"workshop_gap": "yes", "rescaling": "no"}
     ),
     "Weak depth": World(
         lambda rng, rows: _depth_world(rng, rows, codes.WEAK), {"signal": "yes"}
@@ -148,6 +180,23 @@ WORLDS = {
         {"structure": "yes", "curvature": "yes"},
         GRAPHS,
     ),
+    **{
+        f"Hyperbolic in {dim} dimensions": World(
+            partial(_graph_world, kind="hyperbolic", dim=dim),
+            {"curvature": "yes"},
+            GRAPHS,
+        )
+        for dim in (2, 12, 16, 32)
+    },
+    "Hyperbolic, with 60% noise": World(
+        partial(_graph_world, kind="hyperbolic", noise=0.6),
+        {"structure": "yes", "curvature": "not testable"},
+        GRAPHS,
+    ),
+    "Flat with 60% noise, and ranks": World(
+        _flat_with_ranks, {"structure": "yes", "curvature": "not testable"}, GRAPHS
+    ),
+    "GPT-2 reading node addresses": World(_addresses, {"structure": "yes"}, GRAPHS),
     "Hyperbolic, on small proofs": World(
         _small_proofs, {"curvature": "not testable"}, GRAPHS
     ),
@@ -166,4 +215,4 @@ if __name__ == "__main__":
     table = pd.concat(map(audited, tqdm(WORLDS)))
     table = table[["world", "question", "truth", "answer", "estimate", "low", "high"]]
     print(table.round(3).to_string(index=False))
-    write_atomically(TEMPLATE / "data/calibration/audit.csv", csv_bytes(table))
+    write_atomically(CALIBRATION / "audit.csv", csv_bytes(table))

@@ -10,6 +10,7 @@ from helpers.probes.proofs import node_ranks, proof_target
 FEATURES = 256
 STRONG = 0.33  # depth is read almost perfectly
 WEAK = 0.06  # and here at about half of that
+BLOWN_UP = 40  # the scale at which the workshop's Euclidean probe fails
 GRAPH_FEATURES = 64
 GRAPH_NOISE = 0.05
 
@@ -29,34 +30,40 @@ def healthy(states: np.ndarray) -> np.ndarray:
     return 0.3 * states
 
 
-def blown_up(states: np.ndarray) -> np.ndarray:
-    """Give the scale at which the workshop's Euclidean probe fails."""
-    return 40 * states
+def uneven(rng: np.random.Generator, states: np.ndarray) -> np.ndarray:
+    """Healthy states whose rows differ so in norm that only LayerNorm can read them."""
+    factors = rng.lognormal(0, 1.5, (len(states), 1))
+    return healthy(states) * factors / np.sqrt(np.mean(factors**2))
 
 
 def path_sums(rng: np.random.Generator, graph: nx.DiGraph) -> np.ndarray:
-    """Give each edge a direction, and each node the sum from the conclusion to it."""
-    sums = np.zeros((len(graph), GRAPH_FEATURES // 2))
+    """Each node's sum of the edges from the conclusion, each on an axis of its own."""
+    axes = rng.permutation(np.eye(GRAPH_FEATURES // 2))
+    sums = np.zeros((len(graph), len(axes)))
     for node in reversed(list(nx.topological_sort(graph))):
         for premise in graph.pred[node]:
-            sums[premise] = sums[node] + rng.normal(size=sums.shape[1])
+            sums[premise] = sums[node] + axes[premise]
     return sums
 
 
 def graph_code(
-    rng: np.random.Generator, graphs: list[nx.DiGraph], kind: str
+    rng: np.random.Generator, graphs: list[nx.DiGraph], kind: str,
+    noise: float = 0, dim: int = DIM,
 ) -> np.ndarray:
-    """Give states (nodes, features): `hyperbolic`, `flat`, `path sums` or `rank`."""
+    """Give states (nodes, features): `hyperbolic`, `flat`, `path sums` or `rank`.
+
+    `noise` is added to the coordinates, as a share of their size.
+    """
     if kind == "hyperbolic":
-        latent = free_embedding(proof_target(graphs), DIM, PLANTED_CURVATURE)
+        latent = free_embedding(proof_target(graphs), dim, PLANTED_CURVATURE)
     elif kind == "flat":
-        latent = free_embedding(proof_target(graphs), DIM, 1, "euclidean")
+        latent = free_embedding(proof_target(graphs), dim, 1, "euclidean")
     elif kind == "path sums":
         latent = np.concatenate([path_sums(rng, graph) for graph in graphs])
     else:
         ranks = np.concatenate([node_ranks(graph) for graph in graphs])
         latent = np.hstack([np.eye(ranks.max() + 1)[rank] for rank in ranks.T])
-    return mixed(rng, latent)
+    return mixed(rng, latent + noise * latent.std() * rng.normal(size=latent.shape))
 
 
 def mixed(rng: np.random.Generator, latent: np.ndarray) -> np.ndarray:

@@ -3,16 +3,19 @@
 A world stands in for the models' stored states. Everything after that is the real
 study: the cells of the notebooks that are tagged `evidence`, the probes and the rules.
 
-- In `real`, every claim holds. The Euclidean probe fails only in part, and by an amount
-  that varies with its seed, as compressed states make it do.
-- `total` is `real` without the compression, so that probe fails outright. It judges
-  only the claims that two gaps are alike, which a varying gap leaves undecided.
+- In `real`, every claim holds.
 - In `empty`, there is no gap, no depth and no structure. Only the model with the wrong
   rotary base collapses.
 - In `mimic`, the 7B distill has the gap, and most claims are still false. Standard
   models have it too, and larger models, other precisions and PrOntoQA do not. Nothing
   compresses. Any few tokens do as well as thinking tokens, the text gives depth away,
   and proofs are laid out flat.
+- In `uneven`, the gap comes from rows of very different norms, and not from spread.
+- `above` and `below` are `real` with its effects shrunk to just either side of their
+  margins.
+
+Models of one kind share their states unless a rule subtracts them, so these worlds
+understate how often a rule over many models is inconclusive.
 """
 
 from dataclasses import dataclass
@@ -35,36 +38,52 @@ from helpers.models.checkpoints import Checkpoint
 from helpers.passes.base import Job
 from helpers.probes.targets import Target
 from helpers.results.tables import Results
-from helpers.settings import Claim
+from helpers.settings import Claim, Config
 from helpers.tasks.graphs import digraph
 
-WORLDS = ("real", "empty", "mimic", "total")
-JUDGED = {"total": ["rotary", "trend", "precision"]}  # where that is not every claim
-TRUE_IN_MIMIC = {
-    "workshop",
-    "rotary",
-    "tokens",
-    "geometry",
-    "seeds",
-    "conditioning",
-    "proof_structure",
-    "tree_structure",
+WORLDS = ("real", "empty", "mimic", "uneven", "above", "below")
+NEAR = ["workshop", "contrast", "scale", "training", "llama70b", "tokens", "markers"]
+NEAR += ["depth", "prompt_depth", "tree_curvature"]
+JUDGED = {  # where that is not every claim
+    "uneven": ["workshop", "conditioning", "rescaling", "spread", "spread_rotary"],
+    "above": NEAR,
+    "below": NEAR,
+}
+TRUE_IN = {
+    "empty": {"spread_rotary"},
+    "mimic": {
+        *("workshop", "rotary", "tokens", "geometry", "seeds", "conditioning"),
+        *("matched", "rescaling", "spread", "spread_70b", "spread_rotary"),
+        *("proof_structure", "tree_structure"),
+    },
+    "uneven": {"workshop", "conditioning"},
+    "below": set(),
+}
+# What sets the size of each effect: the scale of a block that collapses, the strength
+# of depth in thinking tokens and in length-matched states, and the noise in proofs.
+SCALE = {"above": 2.4, "below": 1.5}
+THINKING = {"empty": codes.WEAK, "above": 0.075, "below": 0.063}
+MATCHED = {"empty": 0, "above": 0.035, "below": 0.02}
+GRAPHS = {
+    "empty": ("rank", 0),
+    "mimic": ("flat", 0),
+    "above": ("hyperbolic", 0.2),
+    "below": ("flat", 0.2),
 }
 # ProofWriter's own proofs are too small to show curvature, so trees take their place.
 STAND_INS = [
     "study.tasks=[proofwriter]",
     "study.replications=[chains_distractors]",
 ]
-GRAPH_CODES = {"real": "hyperbolic", "empty": "rank", "mimic": "flat"}
-STRONG_POOLS = {"real": ["thinking"], "empty": [], "mimic": ["thinking", "random"]}
 COMPRESSED_RANK = 128
 OFFSET = 80  # makes the late layer's norm twice the last one's, and its isotropy low
+_configs: dict[tuple, Config] = {}
 _made: dict[tuple, np.ndarray] = {}
 
 
 def holds(world: str, claim: str) -> bool:
     """Say whether a claim is true in a world."""
-    return world in ("real", "total") or (world == "mimic" and claim in TRUE_IN_MIMIC)
+    return world not in TRUE_IN or claim in TRUE_IN[world]
 
 
 @dataclass
@@ -75,7 +94,7 @@ class PlantedEntry:
     job: Job
 
     def __post_init__(self) -> None:
-        self.world = "real" if self.run.world == "total" else self.run.world
+        self.world = self.run.world
         self.model = self.run.model
         self.problems = self.run.problems(self.job)
         self.depth = np.array([problem.depth for problem in self.problems])
@@ -106,11 +125,11 @@ class PlantedEntry:
     def collapses(self) -> bool:
         """Say whether the Euclidean probe fails at this model's last block."""
         settings = self.model.settings
-        if self.world == "real":
-            return settings.reasoning
         if self.world == "empty":
             return settings.rope_base is not None
-        as_in_workshop = self.job == Job("prompts", self.run.study.task)
+        if self.world != "mimic":
+            return settings.reasoning
+        as_in_workshop = self.job == Job("prompts", self.run.study.workshop_task)
         return as_in_workshop and "7b" in self.model.name.split("_")
 
     def prompt_states(self, layer: int) -> np.ndarray:
@@ -119,12 +138,17 @@ class PlantedEntry:
         compresses = self.run.world == "real" and self.model.settings.reasoning
         if layer == self.run.final:
             # A rule that subtracts two models must see independent noise in them.
-            is_main = self.job.task == self.run.study.task
+            is_main = self.job.task == self.run.study.workshop_task
             own = is_main and self.model.name in self.run.subtracted
             rng = self.rng(self.job.task, self.job.precision, own and self.model.name)
             rank = COMPRESSED_RANK if compresses else codes.FEATURES
-            states = codes.depth_code(rng, self.depth, codes.STRONG, rank)
-            return codes.blown_up(states) if self.collapses() else codes.healthy(states)
+            is_blank = self.world == "empty" and not self.collapses()
+            states = codes.depth_code(rng, self.depth, 0 if is_blank else codes.STRONG, rank)
+            if not self.collapses():
+                return codes.healthy(states)
+            if self.world == "uneven":
+                return codes.uneven(rng, states)
+            return SCALE.get(self.world, codes.BLOWN_UP) * states
         is_late = layer == self.model.layer_at(LATE)
         rng = self.rng(self.job.task, "late" if is_late else place)
         states = codes.depth_code(rng, self.depth, codes.STRONG)
@@ -135,12 +159,11 @@ class PlantedEntry:
     def matched_states(self) -> np.ndarray:
         """Give the states of length-matched problems, trained or not."""
         rng = self.rng("matched", self.job.kind, self.job.untrained)
-        has_depth = {
-            "real": not self.job.untrained,
-            "empty": False,
-            "mimic": not self.job.untrained or not self.job.traces,
-        }
-        return codes.depth_code(rng, self.depth, codes.STRONG * has_depth[self.world])
+        strength = MATCHED.get(self.world, codes.STRONG)
+        untrained_reads_too = self.world == "mimic" and not self.job.traces
+        if self.job.untrained and not untrained_reads_too:
+            strength = 0
+        return codes.depth_code(rng, self.depth, strength)
 
     def array(self, name: str) -> np.ndarray:
         """Give one pool at one layer."""
@@ -149,13 +172,14 @@ class PlantedEntry:
             key = self.world, self.run.repeat, len(self.problems)
             if key not in _made:
                 graphs = [digraph(problem) for problem in self.problems]
-                kind = GRAPH_CODES[self.world]
-                _made[key] = codes.graph_code(self.rng("graphs"), graphs, kind)
+                kind, noise = GRAPHS.get(self.world, ("hyperbolic", 0))
+                _made[key] = codes.graph_code(self.rng("graphs"), graphs, kind, noise)
             return _made[key]
         if self.job.task == self.run.study.matched_task:
             return self.matched_states()
         if self.job.traces:
-            strength = codes.STRONG if pool in STRONG_POOLS[self.world] else codes.WEAK
+            is_marked = pool == "thinking" or (pool, self.world) == ("random", "mimic")
+            strength = THINKING.get(self.world, codes.STRONG) if is_marked else codes.WEAK
             return codes.depth_code(self.rng(pool), self.depth, strength)
         return self.prompt_states(int(layer))
 
@@ -170,9 +194,12 @@ class PlantedRun(helpers.run.Run):
         super().__init__(*arguments)
         self.model.checkpoint = Checkpoint("planted", self.model.settings.shape)
         selections = self._stored.selections
-        selections["proofwriter"] = selections[self.study.tree_task]
+        selections.read["proofwriter"] = selections[self.study.tree_task]
         checks = [c for claim in self.config.verdicts.values() for c in claim.checks]
         self.subtracted = {m for c in checks if c.less for m in c.subtracted + c.models}
+
+    def finish(self, evidence: Any = None) -> None:
+        self.record.write(evidence)
 
     def stored(self, job: Job) -> PlantedEntry:
         return PlantedEntry(self, job)
@@ -193,6 +220,14 @@ def _embedded_once(target: Target, dim: int, curvature: float) -> np.ndarray:
     return _made[key]
 
 
+def _config(overrides: list[str]) -> Config:
+    """Compose each notebook's settings once, since every world has the same."""
+    key = Path.cwd(), *overrides
+    if key not in _configs:
+        _configs[key] = load_config(overrides)
+    return _configs[key]
+
+
 def _run_evidence_cells(project: Path, source: str, parameters: dict) -> None:
     for cell in nbformat.read(project / "notebooks" / f"{source}.ipynb", 4).cells:
         if "evidence" in cell.metadata.get("tags", []):
@@ -203,8 +238,7 @@ def _pairings(claims: dict[str, Claim]) -> list[tuple[str, str]]:
     pairs = [
         (claim.notebook, model)
         for claim in claims.values()
-        for check in claim.checks
-        for model in check.models + check.subtracted
+        for model in claim.models
     ]
     return list(dict.fromkeys(pairs))
 
@@ -232,6 +266,7 @@ def judged(
     with (
         patch.multiple(PlantedRun, world=world, repeat=repeat),
         patch.object(helpers.run, "Run", PlantedRun),
+        patch.object(helpers.run, "load_config", _config),
         patch.object(questions, "free_embedding", _embedded_once),
     ):
         for notebook, model in _pairings(claims):

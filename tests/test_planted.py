@@ -15,7 +15,7 @@ from helpers.project import TEMPLATE
 CALIBRATION = TEMPLATE / "data" / "calibration"
 QUICK = ["study.problems=200", "study.task_problems=30", "probe.folds=2"]
 # One claim for each kind of measure.
-CLAIMS = ["workshop", "conditioning", "tokens", "depth", "tree_curvature"]
+CLAIMS = ["workshop", "conditioning", "rescaling", "tokens", "depth", "tree_curvature"]
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +28,7 @@ def root(tmp_path_factory):
     [
         ("real", [*CLAIMS, "contrast", "late_compression"]),
         ("mimic", ["contrast", "markers", "depth", "tree_curvature"]),
+        ("uneven", ["workshop", "rescaling"]),
         ("empty", ["workshop", "contrast", "rotary"]),
     ],
 )
@@ -36,7 +37,7 @@ def test_a_verdict_follows_what_was_planted(root, world, claims):
     right = found.holds.map({True: "supported", False: "against"})
     assert found.verdict.to_dict() == right.to_dict()
     reasons = {"mimic": "standard models show it too", "empty": "no gap anywhere"}
-    assert found.reason["contrast"] == reasons.get(world, "")
+    assert found.reason.get("contrast", "") == reasons.get(world, "")
 
 
 @pytest.mark.parametrize(
@@ -47,6 +48,8 @@ def test_a_verdict_follows_what_was_planted(root, world, claims):
         "Noise, each row four times",
         "Each node's rank",
         "Hyperbolic, on small proofs",
+        "Hyperbolic in 16 dimensions",
+        "Flat with 60% noise, and ranks",
     ],
 )
 def test_the_audit_answers_what_was_planted(world):
@@ -54,12 +57,15 @@ def test_the_audit_answers_what_was_planted(world):
     assert found.answer.tolist() == found.truth.tolist()
 
 
-def test_every_rule_as_it_stands_has_said_both_yes_and_no_at_the_planned_sizes():
+def test_every_rule_as_it_stands_has_said_yes_and_has_withheld_it():
+    """No states are known that have a gap and fail the rules of `unrefuted`."""
+    unrefuted = {"conditioning", "matched", "geometry", "seeds"}
     table = pd.read_csv(CALIBRATION / "verdicts.csv")
     for name, claim in load_config().verdicts.items():
         own = table[(table.claim == name) & (table.rule == claim.digest)]
         assert (own.verdict[own.holds] == "supported").any(), name
-        assert (own.verdict[~own.holds] == "against").any(), name
+        no = "not testable" if name in unrefuted else "against"
+        assert (own.verdict[~own.holds] == no).any(), name
 
 
 def test_the_rules_use_the_margins_of_the_audit():

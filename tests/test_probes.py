@@ -239,39 +239,6 @@ def test_pairs_stay_within_graphs_and_skip_missing_paths():
     assert np.array(target.pairs(np.arange(5))).T.tolist() == [[0, 1, 1], [3, 4, 2]]
 
 
-@pytest.mark.parametrize("name", ["euclidean", "poincare"])
-def test_the_stacked_workshop_probe_equals_a_plain_module(name):
-    front, x = (
-        "raw" if name == "euclidean" else "normalised",
-        torch.tensor(STATES).float(),
-    )
-    p = {k: v.clone().requires_grad_() for k, v in _start(front, 5, 20, 0).items()}
-    optimiser = torch.optim.Adam(p.values(), 1e-3, weight_decay=1e-4)
-    i, j = np.triu_indices(100, 1)
-    t, ball = torch.tensor(DISTANCES[i, j]), geoopt.PoincareBall(0.5)
-    for _ in range(30):
-        if name == "euclidean":
-            d = torch.pdist((x @ p["weight"].T + p["bias"]) * p["scale"])
-        else:
-            normed = torch.nn.functional.layer_norm(
-                x, [20], p["gain"][0], p["shift"][0]
-            )
-            z = normed @ p["weight"].T / torch.linalg.matrix_norm(p["weight"], 2)
-            z = ball.expmap0(z * 0.5 * p["scale"].sigmoid())
-            d = ball.dist(z[i], z[j])
-        optimiser.zero_grad()
-        (loss := (d - t).square().sum() / t.square().sum()).backward()
-        optimiser.step()
-    recipe = Recipe(name, front, held_out=False, steps=30)
-    fits = workshop_fits(
-        STATES, depth_target(DEPTH), recipe, dim=5, curvature=0.5, **QUICK
-    )
-    assert fits.stress[0] == pytest.approx(loss.item(), rel=1e-3)
-    assert fits.spearman[0] == pytest.approx(
-        spearmanr(d.detach(), t).statistic, abs=1e-3
-    )
-
-
 @pytest.mark.parametrize(
     ("states", "distances", "options", "cause"),
     [

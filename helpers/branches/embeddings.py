@@ -3,6 +3,7 @@
 import numpy as np
 
 from helpers.branches.views import View
+from helpers.probes.geometries import disc_points
 from helpers.probes.sweep import embed
 
 
@@ -21,6 +22,5 @@ def flat_and_disc(view: View) -> tuple[dict[str, np.ndarray], np.ndarray]:
             max_steps=probe.max_steps,
         )
         points[name] = embedding.z
-    radius = np.linalg.norm(embedding.z, axis=1, keepdims=True).clip(1e-12)
-    points["poincare"] *= np.tanh(embedding.curvature**0.5 * radius / 2) / radius
+    points["poincare"] = disc_points(embedding.z, embedding.curvature)
     return points, embedding.held_out

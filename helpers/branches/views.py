@@ -11,6 +11,9 @@ import pandas as pd
 
 from helpers.analysis.questions import estimate
 from helpers.errors import StudyError
+from helpers.models.extraction import read, replayed
+from helpers.models.hooks import Site
+from helpers.models.runtime import Runtime
 from helpers.passes.base import Job
 from helpers.probes.intervals import Estimate
 from helpers.probes.proofs import proof_target
@@ -90,6 +93,19 @@ class View:
             self.run.stored(Job("traces", self.job.task)).table().set_index("id").text
         )
         return texts[self.rows.id].tolist()
+
+    def tokens(self, row: int, layer: int) -> tuple[list[str], np.ndarray]:
+        """The text and the state (tokens, hidden) of each token of one trace.
+
+        The store has only pooled states, so this loads the model.
+        """
+        traces = self.run.stored(Job("traces", self.job.task)).table()
+        trace = traces[traces.id == self.rows.id[row]]
+        subject = Runtime(self.run.model).load(self.job.precision, self.job.untrained)
+        site = Site("residual", layer)
+        [states] = read(subject, replayed(trace), [site], lambda _s, _i, x: x)[site]
+        pieces = [subject.tokenizer.decode([token]) for token in trace.trace_ids.item()]
+        return pieces, states[len(trace.prompt_ids.item()) :]
 
     def marker_states(
         self, layer: int, words: list[str]

@@ -4,6 +4,7 @@ import textwrap
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
@@ -230,6 +231,18 @@ def beside_baselines(table: pd.DataFrame, panels: str = "label") -> sns.FacetGri
     return curves(shown, "layer", "spearman", "representation", panels)
 
 
+def geodesic(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """Points (points, 2) along the shortest path between two points of the unit disc.
+
+    A Möbius map takes the start to the centre, from where that path is straight.
+    """
+    a = complex(*start)
+    b = complex(*end)
+    line = np.linspace(0, 1, 50) * (b - a) / (1 - a.conjugate() * b)
+    path = (line + a) / (1 + a.conjugate() * line)
+    return np.column_stack([path.real, path.imag])
+
+
 def embeddings(table: pd.DataFrame) -> sns.FacetGrid:
     """Draw points (`x`, `y`, `depth`) in each `space`, with any `premises` joined."""
     grid = sns.relplot(
@@ -252,6 +265,7 @@ def embeddings(table: pd.DataFrame) -> sns.FacetGrid:
             )
             for name in premises.split():
                 edge = places[[int(name.removeprefix("n")), node]]
+                edge = geodesic(*edge) if space == "poincare" else edge
                 axes.plot(*edge.T, color=GREY, linewidth=0.7, zorder=1)
         if space == "poincare":
             axes.add_patch(plt.Circle((0, 0), 1, fill=False, color=GREY))

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -241,3 +242,9 @@ def geometry(name: str) -> Geometry:
     if all(letter in FACTORS for letter in name.split("x")):
         return Geometry(tuple(FACTORS[letter] for letter in name.split("x")))
     raise unknown("geometry", name, [*GEOMETRIES, "HxH", "HxE", "SxH", "..."])
+
+
+def disc_points(z: np.ndarray, curvature: float) -> np.ndarray:
+    """Tangent vectors (rows, dim) as points of the unit ball: tanh(sqrt(c) r / 2) u."""
+    radius = np.linalg.norm(z, axis=1, keepdims=True).clip(1e-12)
+    return z * np.tanh(curvature**0.5 * radius / 2) / radius

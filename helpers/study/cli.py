@@ -10,6 +10,7 @@ import typer
 from helpers import project
 from helpers.config import load_config, load_task
 from helpers.errors import StudyError
+from helpers.files import write_atomically
 from helpers.redaction import redacted
 from helpers.study.stopping import stop_on_interrupt
 
@@ -130,6 +131,48 @@ def problems(
         print(line, file=sys.stderr)
     for problem in reading.problems[:count]:
         print(problem.to_json())
+
+
+@app.command()
+def audit(
+    file: Annotated[Path, typer.Argument(help="Activations: a file or a folder.")],
+    task_file: Annotated[
+        Path | None, typer.Argument(help="The problems, unless FILE has its depths.")
+    ] = None,
+    csv: Annotated[Path | None, typer.Option(help="Write the answers here.")] = None,
+    figure: Annotated[Path | None, typer.Option(help="Draw every layer here.")] = None,
+    beside: Annotated[Path | None, typer.Option(help="A second file.")] = None,
+    array: Annotated[str | None, typer.Option(help="The name of the states.")] = None,
+    layer: Annotated[str | None, typer.Option(help="By default the last.")] = None,
+    pool: Annotated[
+        str | None, typer.Option(help="padded, mean, last or thinking.")
+    ] = None,
+    task: Annotated[str, typer.Option(help="The layout of TASK_FILE.")] = "custom",
+    target: Annotated[str, typer.Option(help="depth or graphs.")] = "depth",
+    seeds: Annotated[int, typer.Option(min=1)] = 5,
+    folds: Annotated[int, typer.Option(min=2)] = 5,
+) -> None:
+    """Say what saved activations hold, and whether a hyperbolic lead is geometry."""
+    import pandas as pd
+
+    from helpers.study.audit import SavedStates, report
+
+    paths = [file, beside] if beside else [file]
+    for output in filter(None, [csv, figure]):
+        if output.resolve() in [path.resolve() for path in [*paths, task_file or file]]:
+            raise StudyError(f"{output} is an input, so nothing is written there.")
+    files = [SavedStates(p, task_file, task, target, array, layer, pool) for p in paths]
+    answers = [report(saved, seeds, folds) for saved in files]
+    if csv:
+        write_atomically(csv, answers[0].to_csv().encode())
+        print(f"The first table of answers is in {csv}")
+    if figure:
+        from helpers.paper.plots import scores_and_spread
+
+        tables = [s.by_layer(folds).assign(label=str(s.file.path)) for s in files]
+        figure.parent.mkdir(parents=True, exist_ok=True)
+        scores_and_spread(pd.concat(tables)).savefig(figure, dpi=200)
+        print(f"Both scores and the spread at each layer are in {figure}")
 
 
 @app.command()
