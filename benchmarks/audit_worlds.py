@@ -83,7 +83,9 @@ def _repeated_noise(rng: Rng, rows: int) -> dict:
     return {name: np.repeat(values, 4, axis=0) for name, values in world.items()}
 
 
-def _graph_world(rng: Rng, count: int, kind: str, task: Task = IRREGULAR, **options: Any) -> dict:
+def _graph_world(
+    rng: Rng, count: int, kind: str, task: Task = IRREGULAR, **options: Any
+) -> dict:
     graphs = [digraph(problem) for problem in trees.generate(task, count)]
     return {"states": codes.graph_code(rng, graphs, kind, **options), "target": graphs}
 

@@ -47,8 +47,11 @@ def path_sums(rng: np.random.Generator, graph: nx.DiGraph) -> np.ndarray:
 
 
 def graph_code(
-    rng: np.random.Generator, graphs: list[nx.DiGraph], kind: str,
-    noise: float = 0, dim: int = DIM,
+    rng: np.random.Generator,
+    graphs: list[nx.DiGraph],
+    kind: str,
+    noise: float = 0,
+    dim: int = DIM,
 ) -> np.ndarray:
     """Give states (nodes, features): `hyperbolic`, `flat`, `path sums` or `rank`.
 

@@ -22,8 +22,8 @@ from helpers.results.tables import csv_bytes
 
 PATH = CALIBRATION / "verdicts.csv"
 COLUMNS = ["repeat", "world", "claim", "rule", "holds", "verdict", "numbers"]
-# Smaller than the plan's 1,000 problems, 500 graphs and five folds, to make many repeats
-# affordable. Intervals are wider here, so more verdicts are inconclusive.
+# Smaller than the plan's 1,000 problems, 500 graphs and five folds, to make many
+# repeats affordable. Intervals are wider here, and more verdicts inconclusive.
 SIZES = ["study.problems=400", "study.task_problems=60", "probe.folds=2"]
 
 

@@ -61,9 +61,9 @@ TRUE_IN = {
 }
 # What sets the size of each effect: the scale of a block that collapses, the strength
 # of depth in thinking tokens and in length-matched states, and the noise in proofs.
-SCALE = {"above": 2.4, "below": 1.5}
+SCALE = {"above": 0.55, "below": 0.33}
 THINKING = {"empty": codes.WEAK, "above": 0.075, "below": 0.063}
-MATCHED = {"empty": 0, "above": 0.035, "below": 0.02}
+MATCHED = {"empty": 0, "above": 0.042, "below": 0.03}
 GRAPHS = {
     "empty": ("rank", 0),
     "mimic": ("flat", 0),
@@ -143,7 +143,9 @@ class PlantedEntry:
             rng = self.rng(self.job.task, self.job.precision, own and self.model.name)
             rank = COMPRESSED_RANK if compresses else codes.FEATURES
             is_blank = self.world == "empty" and not self.collapses()
-            states = codes.depth_code(rng, self.depth, 0 if is_blank else codes.STRONG, rank)
+            states = codes.depth_code(
+                rng, self.depth, 0 if is_blank else codes.STRONG, rank
+            )
             if not self.collapses():
                 return codes.healthy(states)
             if self.world == "uneven":
@@ -179,7 +181,9 @@ class PlantedEntry:
             return self.matched_states()
         if self.job.traces:
             is_marked = pool == "thinking" or (pool, self.world) == ("random", "mimic")
-            strength = THINKING.get(self.world, codes.STRONG) if is_marked else codes.WEAK
+            strength = (
+                THINKING.get(self.world, codes.STRONG) if is_marked else codes.WEAK
+            )
             return codes.depth_code(self.rng(pool), self.depth, strength)
         return self.prompt_states(int(layer))
 
@@ -236,9 +240,7 @@ def _run_evidence_cells(project: Path, source: str, parameters: dict) -> None:
 
 def _pairings(claims: dict[str, Claim]) -> list[tuple[str, str]]:
     pairs = [
-        (claim.notebook, model)
-        for claim in claims.values()
-        for model in claim.models
+        (claim.notebook, model) for claim in claims.values() for model in claim.models
     ]
     return list(dict.fromkeys(pairs))
 

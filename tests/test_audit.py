@@ -9,7 +9,7 @@ from scipy.stats import rankdata
 import helpers
 from helpers import StudyError
 from helpers.analysis.audit import fitter
-from helpers.analysis.lengths import length_features
+from helpers.analysis.lengths import length_score
 from helpers.analysis.questions import depth_score
 from helpers.probes.repeats import copies_among
 from helpers.probes.targets import depth_target
@@ -47,7 +47,7 @@ def test_no_smooth_function_of_the_lengths_counts_as_beyond_them(name):
     depth = np.round(1 + 4 * code + rng.normal(0, 0.7, 400))
     noise = 0.01 * rng.normal(size=(400, 16))
     fit = fitter(depth_target(depth), seeds=1, folds=3, max_steps=50)
-    baseline = depth_score(fit, length_features(lengths))
+    baseline = length_score(fit, lengths)
     for held, is_beyond in (code, False), (depth, True):
         lead = depth_score(fit, np.outer(held, rng.normal(size=16)) + noise) - baseline
         assert (lead.interval()["low"] > 0.05) == is_beyond

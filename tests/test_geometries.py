@@ -19,6 +19,9 @@ FIRST, SECOND = torch.triu_indices(6, 6, 1)
 
 def reference(name, z, c):
     """Through geoopt, whose ball puts a tangent vector at twice its length."""
+    if name.endswith("radial"):
+        flat = reference(name.replace("radial", "euclidean"), z[:, :-1], c)
+        return flat + z[FIRST, -1] + z[SECOND, -1]
     if "x" in name:
         parts = zip(name.split("x"), z.tensor_split(2, 1), strict=True)
         return sum(reference(letter, part, c) ** 2 for letter, part in parts).sqrt()
@@ -65,6 +68,17 @@ def test_a_stack_of_blocks_has_the_distances_and_slopes_of_each_alone(name):
         for d in (stacked, alone)
     ]
     torch.testing.assert_close(*pairs)
+
+
+@pytest.mark.parametrize(("name", "power"), [("radial", 1), ("squared_radial", 2)])
+def test_a_radial_geometry_adds_both_ends_last_coordinates(name, power):
+    z = torch.randn(4, 6, generator=torch.Generator().manual_seed(0)).double()
+    shape = geometry(name)
+    found = shape.distances(z, FIRST, SECOND, torch.zeros(()))
+    expected = torch.pdist(z[:3].T) ** power + z[3, FIRST] + z[3, SECOND]
+    torch.testing.assert_close(found, expected)
+    longer = shape.distances(shape.scaled(z, 3), FIRST, SECOND, torch.zeros(()))
+    torch.testing.assert_close(longer, 3 * found)
 
 
 def test_the_workshops_ball_agrees_with_geoopt_up_to_its_cap():

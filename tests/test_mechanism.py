@@ -224,7 +224,12 @@ def test_streamed_statistics_equal_one_shot_ones_and_set_outliers_aside():
     for (name, x), row in zip(
         subsets.items(), tally.table().to_dict("records"), strict=True
     ):
-        expected = helpers.layer_statistics([x]).drop(columns="layer").iloc[0].to_dict()
+        expected = (
+            helpers.layer_statistics([x])
+            .drop(columns=["layer", "spread"])
+            .iloc[0]
+            .to_dict()
+        )
         assert row.pop("tokens") == name
         assert row == pytest.approx(expected | {"count": len(x)}, rel=1e-5)
 

@@ -1,9 +1,7 @@
-import geoopt
 import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import spearmanr
@@ -11,12 +9,13 @@ from sklearn.linear_model import RidgeCV
 
 import helpers
 from helpers import StudyError
+from helpers.analysis.audit import fitter
+from helpers.analysis.questions import depth_score
 from helpers.probes.intervals import Estimate
 from helpers.probes.planted import plant
 from helpers.probes.scores import Scorer
 from helpers.probes.sweep import embed, sweep
 from helpers.probes.targets import depth_target, graph_target
-from helpers.probes.workshop import Recipe, _start, workshop_fits
 
 DEPTH = np.arange(100) % 5.0
 DISTANCES = np.abs(DEPTH[:, None] - DEPTH)
@@ -101,7 +100,7 @@ def test_the_targets_unit_changes_no_score():
     np.testing.assert_allclose(ten[scores], one[scores], atol=1e-3)
 
 
-def test_every_geometry_finds_a_weak_signal_about_as_well_as_ridge_regression():
+def test_a_weak_signal_is_found_as_by_ridge_regression_and_no_probe_is_one():
     rng = np.random.default_rng(1)
     depth = rng.permutation(np.arange(500) % 5)
     states = rng.normal(size=(500, 576))
@@ -115,10 +114,12 @@ def test_every_geometry_finds_a_weak_signal_about_as_well_as_ridge_regression():
         guess = ridge.predict(states)
         i, j, distances = target.pairs(fold.test)
         reference.append(spearmanr(abs(guess[i] - guess[j]), distances).statistic)
-    names = ["euclidean", "poincare", "squared_euclidean", "SxH"]
-    found = sweep(states, target, geometries=names, seeds=1).groupby("geometry")
     assert 0.2 < np.mean(reference) < 0.5
-    assert found.spearman.mean().min() > 0.9 * np.mean(reference)
+    assert depth_score(fitter(target, seeds=1), states).mean > 0.9 * np.mean(reference)
+    fits = sweep(states, target, seeds=1)
+    by_fold = fits.pivot_table("spearman", "fold", "geometry")
+    assert (by_fold.euclidean != by_fold.poincare).all()
+    assert (fits.spearman != fits.ridge).all() and fits.converged.all()
 
 
 def test_a_paired_difference_has_an_interval():

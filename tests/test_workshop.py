@@ -26,8 +26,9 @@ RNG = np.random.default_rng(0)
 
 
 class Flat(nn.Module):
-    def __init__(self, weight):
+    def __init__(self, start):
         super().__init__()
+        weight = start["weight"]
         self.map = nn.Linear(*weight.T.shape)
         self.map.weight.data = weight.clone()
         nn.init.zeros_(self.map.bias)
@@ -40,12 +41,14 @@ class Flat(nn.Module):
 class Ball(nn.Module):
     """With torch's own spectral norm, which uses power iteration."""
 
-    def __init__(self, weight):
+    def __init__(self, start):
         super().__init__()
+        weight = start["weight"]
         self.norm = nn.LayerNorm(weight.shape[1])
         linear = nn.Linear(*weight.T.shape, bias=False)
         linear.weight.data = weight.clone()
         self.map = nn.utils.spectral_norm(linear)
+        self.map.weight_u.data = start["left"][0].clone()
         self.gain = nn.Parameter(torch.tensor(-2.0))
 
     def forward(self, x):
@@ -54,7 +57,9 @@ class Ball(nn.Module):
         y = radius.tanh() * v / radius
         i, j = torch.triu_indices(len(x), len(x), 1)
         room = 1 - C * y.square().sum(1)
-        return 2 / C**0.5 * (C**0.5 * torch.pdist(y) / (room[i] * room[j]).sqrt()).asinh()
+        return (
+            2 / C**0.5 * (C**0.5 * torch.pdist(y) / (room[i] * room[j]).sqrt()).asinh()
+        )
 
 
 def plain_loop(probe, states, depth, train, test):
@@ -89,10 +94,9 @@ def test_the_fast_probe_is_the_plain_loop_on_real_states(real, layer, name, modu
     target = depth_target(depth)
     recipe = Recipe(name, FRONTS[name])
     fits = workshop_fits(states, target, recipe, dim=5, curvature=C, seeds=1, folds=3)
-    torch.manual_seed(0)
     for fold in target.folds(0, 3):
-        weight = _start(recipe, 5, states.shape[1], fold.index)["weight"]
-        expected = plain_loop(module(weight), states, depth, fold.train, fold.test)
+        start = _start(recipe, 5, states.shape[1], fold.index)
+        expected = plain_loop(module(start), states, depth, fold.train, fold.test)
         assert fits.spearman[fold.index] == pytest.approx(expected, abs=0.02)
 
 
@@ -122,7 +126,7 @@ def test_spread_is_about_the_mean_of_each_depth():
 
 
 def test_the_curve_that_the_rules_test_is_still_the_frozen_one():
-    assert Curve.frozen() == Curve(FROZEN)
+    assert Curve.frozen() == Curve(0.99, 3.075, 2.134, 0.18, 0.036)
 
 
 def test_scaling_the_stream_scales_the_states_and_leaves_the_logits(project, each):
@@ -146,7 +150,9 @@ def test_delta_is_below_its_null_for_a_tree_and_not_for_noise():
 
 
 def test_no_interval_of_a_correlation_passes_one():
-    fits = pd.DataFrame({"seed": [0, 1], "fold": 0, "spearman": [0.9, 1], "converged": 1})
+    fits = pd.DataFrame(
+        {"seed": [0, 1], "fold": 0, "spearman": [0.9, 1], "converged": 1}
+    )
     fits["influence"] = [np.zeros(20)] * 2
     assert Estimate.of(fits).interval()["high"] == 1
 
@@ -158,7 +164,13 @@ def verdict(**models):
         Check(measure="cause", above=0, models=list(models)),
     ]
     rows = [
-        {"model": model, "measure": name, "estimate": x, "low": x - 0.1, "high": x + 0.1}
+        {
+            "model": model,
+            "measure": name,
+            "estimate": x,
+            "low": x - 0.1,
+            "high": x + 0.1,
+        }
         for model, values in models.items()
         for name, x in zip(("gap", "cause"), values, strict=True)
     ]

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from helpers.analysis import questions
-from helpers.analysis.lengths import length_features
+from helpers.analysis.lengths import length_score
 from helpers.analysis.questions import MARGINS, Fit, Untestable
 from helpers.errors import StudyError
 from helpers.probes.arrays import as_array
@@ -62,7 +62,7 @@ def _depth_rows(
     score = questions.depth_score(fit, states)
     beyond: Estimate | Untestable = Untestable("no lengths were given")
     if lengths is not None:
-        beyond = score - questions.depth_score(fit, length_features(lengths))
+        beyond = score - length_score(fit, lengths)
     workshop = questions.both_probes(fit, states)
     found = _row(questions.gap(workshop), "workshop_gap")
     rows = {

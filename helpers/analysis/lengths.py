@@ -11,6 +11,9 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
 
+from helpers.analysis.questions import Fit, depth_score
+from helpers.probes.intervals import Estimate
+
 CENTRES = 12  # of the bumps at each width
 WIDTHS = (0.4, 0.2, 0.1)  # on the scale of ranks, which run from 0 to 1
 
@@ -43,3 +46,10 @@ def length_features(lengths: ArrayLike) -> np.ndarray:
     for axis in axes:
         features += _bumps(axis[:, None])
     return np.hstack(features)
+
+
+def length_score(fit: Fit, counts: np.ndarray) -> Estimate:
+    """How well depth is read from counts (rows, k): from all, or the best one alone."""
+    choices = [counts, *counts.T] if counts.shape[1] > 1 else [counts]
+    scores = [depth_score(fit, length_features(each)) for each in choices]
+    return max(scores, key=lambda score: score.mean)

@@ -63,7 +63,6 @@ def summary(
         "norm_mad": float(np.median(np.abs(lengths - np.median(lengths)))),
         "eigen_participation_ratio": float(ratio),
         "eigen_effective_rank": float(rank),
-        "spread": float(singular.norm() / (len(norms) * len(mean)) ** 0.5),
     }
 
 
@@ -96,8 +95,7 @@ def layer_statistics(
             raise StudyError(f"states has non-finite values in block {layer}.")
         x = torch.from_numpy(block.astype(np.float64))
         rows.append({"layer": layer, **summary(*_moments(x))})
-        if depths is not None:
-            rows[-1]["spread"] = spread(block, depths)
+        rows[-1]["spread"] = spread(block, depths)
     return pd.DataFrame(rows)
 
 

@@ -27,10 +27,13 @@ def word_features(texts: list[str]) -> np.ndarray:
 def text_baselines(view: View) -> dict[str, np.ndarray]:
     """Give the length and the words of all that the model read, trace included."""
     words = word_features([problem.prompt for problem in view.problems])
+    lengths = view.rows.filter(["prompt_tokens", "trace_tokens"])
+    baselines = {"length": length_features(lengths), "bag of words": words}
     if view.job.traces:
-        words = np.hstack([words, word_features([f"{t} ." for t in view.traces])])
-    lengths = view.rows.filter(["prompt_tokens", "trace_tokens"]).to_numpy()
-    return {"length": length_features(lengths), "bag of words": words}
+        written = word_features([f"{trace} ." for trace in view.traces])
+        baselines["bag of words"] = np.hstack([words, written])
+        baselines["trace length"] = length_features(lengths.trace_tokens)
+    return baselines
 
 
 def shuffled(view: View, states: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
-from torch.nn.functional import layer_norm
+from torch.nn.functional import layer_norm, normalize
 from torch.nn.utils.rnn import pad_sequence
 
 from helpers.errors import unknown
@@ -75,6 +75,7 @@ def _start(recipe: Recipe, dim: int, hidden: int, seed: int) -> dict[str, Tensor
     }
     if "spectral norm" in recipe.parts:
         weight.uniform_(-(hidden**-0.5), hidden**-0.5, generator=seeded)
+        start["left"] = normalize(torch.randn(1, dim, generator=seeded), dim=-1)
     else:
         torch.nn.init.orthogonal_(weight, generator=seeded)
         start["bias"] = torch.zeros(1, dim)
@@ -83,6 +84,18 @@ def _start(recipe: Recipe, dim: int, hidden: int, seed: int) -> dict[str, Tensor
         start["gain"] = torch.ones(1, hidden)
         start["shift"] = torch.zeros(1, hidden)
     return start
+
+
+def _spectral_norm(weight: Tensor, left: Tensor) -> Tensor:
+    """Each map's largest singular value (fits, 1, 1), as torch's spectral norm has it.
+
+    That is one more step of power iteration from `left` (fits, 1, dim), which it
+    updates. The estimate lags behind the weights, and the scores depend on that.
+    """
+    with torch.no_grad():
+        right = normalize(left @ weight, dim=-1)
+        left.copy_(normalize(right @ weight.mT, dim=-1))
+    return left.clone() @ weight @ right.mT
 
 
 def _outputs(x: Tensor, p: dict[str, Tensor], parts: Sequence[str]) -> Tensor:
@@ -94,7 +107,7 @@ def _outputs(x: Tensor, p: dict[str, Tensor], parts: Sequence[str]) -> Tensor:
     bias = p.get("bias", 0)
     scale = p["scale"].sigmoid() if "capped gain" in parts else p["scale"]
     if "spectral norm" in parts:
-        scale = scale / torch.linalg.eigvalsh(weight @ weight.mT)[:, -1:, None].sqrt()
+        scale = scale / _spectral_norm(weight, p["left"])
     if "LayerNorm" in parts:
         bias = bias + p["shift"] @ weight.mT
         weight = weight * p["gain"]
@@ -141,14 +154,11 @@ def _train(
     shape = geometry(recipe.geometry)
     starts = [_start(recipe, dim, x.shape[1], 1000 * s.seed + s.fold) for s in splits]
     parameters = {
-        name: torch.stack([start[name] for start in starts])
-        .to(x.device)
-        .requires_grad_()
+        name: torch.stack([start[name] for start in starts]).to(x.device)
         for name in starts[0]
     }
-    optimiser = torch.optim.Adam(
-        parameters.values(), RATE, weight_decay=WEIGHT_DECAY, fused=True
-    )
+    trained = [p.requires_grad_() for name, p in parameters.items() if name != "left"]
+    optimiser = torch.optim.Adam(trained, RATE, weight_decay=WEIGHT_DECAY, fused=True)
     objectives = [
         PairStress(_distances(target, split.train, x.device), shape, c)
         for split in splits
