@@ -63,7 +63,7 @@ TRUE_IN = {
 # of depth in thinking tokens and in length-matched states, and the noise in proofs.
 SCALE = {"above": 0.55, "below": 0.33}
 THINKING = {"empty": codes.WEAK, "above": 0.075, "below": 0.063}
-MATCHED = {"empty": 0, "above": 0.042, "below": 0.03}
+MATCHED = {"empty": 0, "above": 0.042, "below": 0.026}
 GRAPHS = {
     "empty": ("rank", 0),
     "mimic": ("flat", 0),
@@ -77,6 +77,7 @@ STAND_INS = [
 ]
 COMPRESSED_RANK = 128
 OFFSET = 80  # makes the late layer's norm twice the last one's, and its isotropy low
+_problems: dict[tuple, dict] = {}
 _configs: dict[tuple, Config] = {}
 _made: dict[tuple, np.ndarray] = {}
 
@@ -198,6 +199,8 @@ class PlantedRun(helpers.run.Run):
         super().__init__(*arguments)
         self.model.checkpoint = Checkpoint("planted", self.model.settings.shape)
         selections = self._stored.selections
+        key = self.config.root, self.study.problems, self.study.task_problems
+        selections.read = _problems.setdefault(key, {})  # every model has the same
         selections.read["proofwriter"] = selections[self.study.tree_task]
         checks = [c for claim in self.config.verdicts.values() for c in claim.checks]
         self.subtracted = {m for c in checks if c.less for m in c.subtracted + c.models}
