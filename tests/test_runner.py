@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import torch
 
 from helpers import StudyError
 from helpers.config import load_config
+from helpers.jobs.needs import model_jobs
 from helpers.project import TEMPLATE, init
 from helpers.results.tables import Results
 from helpers.study.budget import _cuts, report, within_budget
@@ -63,6 +65,32 @@ def test_a_rehearsal_runs_offline_and_cannot_reach_the_paper(project, monkeypatc
     assert [path.name for path in (project / "data").iterdir()] == ["rehearsal"]
     assert len(Results([config.layout.results], rehearsal=True).table("pools"))
     assert Results([config.layout.results]).table("pools").empty
+
+
+def test_the_gap_study_needs_no_trace_and_the_full_study_reuses_all_of_it(project):
+    gap, full = (Plan(load_config([f"study={name}"])) for name in ("gap", "full"))
+    assert gap.config.models.keys() == full.config.models.keys()
+
+    def entries(plan):
+        jobs = [(n, j) for n in plan.config.models for j in model_jobs(plan.config, n)]
+        return {plan.planner.identity(*job): job[1].kind for job in jobs}
+
+    assert set(entries(gap).values()) == {"prompts", "scaled", "nodes"}
+    prompts = {key for key, kind in entries(full).items() if kind == "prompts"}
+    assert prompts <= entries(gap).keys() <= entries(full).keys()
+    hours = gap.table.groupby("model").hours.sum()
+    assert hours["qwen3_32b_direct"] == 0 < hours["qwen3_32b_thinking"]
+
+
+def test_the_gap_study_ends_with_its_verdicts(project, monkeypatch, capsys):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    chosen = ["model=r1_qwen_32b", "notebook=2_training"]
+    assert run_study(load_config(["study=gap", "rehearse=true", *chosen])) == []
+    said = capsys.readouterr().out
+    assert re.search(
+        r"training +inconclusive.*\n +tokens +not run +it needs traces", said
+    )
+    assert not (project / "data/rehearsal/store/traces").exists()
 
 
 def test_the_plan_cuts_in_order_until_it_meets_the_budget(project):

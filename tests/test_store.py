@@ -217,3 +217,15 @@ def test_a_store_and_results_of_format_1_open_whole():
     assert Entry.at(FIXTURE / "store", "states", states.spec, 1).folder == states.folder
     expected = fits.table().groupby("geometry").spearman.mean()
     np.testing.assert_allclose(results.table("training").spearman, expected, atol=1e-4)
+
+
+def test_the_untrained_control_is_the_same_after_the_trained_model(project):
+    control = Job("prompts", "chains", untrained=True)
+    runner = maker()
+    trained = runner.ensure(Job("prompts", "chains"))
+    network = runner.runtime.held().network
+    after = runner.ensure(control)
+    assert runner.runtime.held(untrained=True).network is network
+    assert after.digest == maker("root=alone").ensure(control).digest
+    runner.ensure(Job("prompts", "chains_matched"))
+    assert runner.runtime.held().network is not network and not trained.missing()

@@ -43,9 +43,9 @@ def needs(config: Config, notebook: str, model: str) -> list[Job]:
 def model_jobs(config: Config, model: str) -> list[Job]:
     """A model's jobs, by stage and then in the order that loads weights least."""
 
-    def order(job: Job) -> tuple[int, bool, str]:
+    def order(job: Job) -> tuple[int, str, bool]:
         stage = config.part.passes.index(job.model_pass.stage)
-        return stage, job.untrained, job.precision or ""
+        return stage, job.precision or "", job.untrained
 
     notebooks = [notebook for notebook, name in config.pairings if name == model]
     jobs = dict.fromkeys(job for n in notebooks for job in needs(config, n, model))

@@ -151,6 +151,13 @@ class LoadedModel:
     def loaded(self) -> bool:
         return "network" in vars(self)
 
+    def untrain(self) -> None:
+        """Become the untrained control, in place."""
+        if self.loaded and not self.untrained:
+            reinitialise(self.network)
+        self.untrained = True
+        self.fluent = False
+
     def unload(self) -> None:
         """Let go of the weights, which load again on their next use."""
         vars(self).pop("network", None)

@@ -1,7 +1,7 @@
 """Holds one model on the machine: its network or its server, and never both."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -16,6 +16,9 @@ from helpers.settings import Precision, Server
 
 if TYPE_CHECKING:
     from helpers.models.loading import LoadedModel
+
+
+CONTROL: dict[str, Any] = {"untrained": True, "fluent": False}
 
 
 class CannotLoad(StudyError):
@@ -56,12 +59,14 @@ class Runtime:
         wanted = self.base()
         wanted = replace(wanted, precision=precision or wanted.precision)
         if untrained:
-            wanted = replace(wanted, untrained=True, fluent=False)
+            wanted = replace(wanted, **CONTROL)
         elif finetuned := self.model.finetuned:
             self.train()
             # Its base was checked for fluency, which narrow training may have cost it.
             folder = str(finetuned.folder)
             wanted = replace(wanted, source=folder, revision=None, fluent=False)
+        if untrained and self._held and replace(self._held, **CONTROL) == wanted:
+            self._held.untrain()  # which saves loading the checkpoint again
         if self._held != wanted:
             self._held = wanted
             release_memory()

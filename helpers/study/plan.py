@@ -74,10 +74,10 @@ class Plan:
         return list(dict.fromkeys(self.table.model[self.table.jobs_left > 0]))
 
     def _loading_seconds(self, name: str) -> float:
-        """Weights load once for each precision, for the control and for a server."""
+        """Weights load once for each precision, and once for a server."""
         model = self.planner.model(name)
         loads = {
-            (job.precision, job.untrained, job.model_pass.server(model))
+            (job.precision, job.model_pass.server(model))
             for job in model_jobs(self.config, name)
             if self.planner.cost(name, job).seconds
         }

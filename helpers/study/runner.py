@@ -98,9 +98,10 @@ def _run(config: Config, progress: Progress) -> list[str]:
 def _say_verdicts(config: Config) -> None:
     """Print each claim's verdict, if the study has evidence on any."""
     results = Results([config.layout.results], config.rehearse)
-    planned = results.verdicts(config.verdicts).query("scope == 'plan'")
-    ran = {notebook for notebook, _ in config.pairings}
-    planned = planned[planned.notebook.isin(ran)]
+    own = {
+        n: c for n, c in config.verdicts.items() if set(c.models) & set(config.models)
+    }
+    planned = results.verdicts(own).query("scope == 'plan'")
     if (planned.verdict == "not run").all():
         return
     lines = ["", "Verdicts on the planned models:"]
@@ -110,7 +111,8 @@ def _say_verdicts(config: Config) -> None:
             "Verdicts on random weights, which say nothing of the real models:",
         ]
     for row in planned.itertuples():
-        why = row.reason or row.numbers or f"it lacks {row.lacking}"
+        why = row.reason or row.numbers.partition(";")[0]
+        why = why or f"it needs study={config.verdicts[row.claim].study}"
         lines.append(f"  {row.claim:<18}{row.verdict:<14}{why}")
     say("\n".join(lines))
 

@@ -1,5 +1,5 @@
 fits: 300
-fits_on_traces: 255  # with the tasks that only a study with traces has
+fits_on_traces: 100
 cut_order: 3
 reads:
   - {pass: replay, task: others}

@@ -5,4 +5,4 @@ study:
   fallback: null
   traces: 0
   passes: false
-  tasks: [proofwriter]
+  skip: [3_tasks]  # proof graphs, which would treble the store
