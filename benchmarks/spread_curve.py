@@ -122,16 +122,29 @@ def points(name: str, folder: Path) -> pd.DataFrame:
     return pd.read_csv(path)
 
 
-def fitted(table: pd.DataFrame) -> Curve:
-    """The least-squares curve through the padded points with the published steps."""
-    own = table[table.kind.isin(["unscaled", "rescaled", "wider", "other rows"])]
-
+def _least_squares(own: pd.DataFrame, start: list[float], fixed: list[float]) -> list:
     def errors(values: np.ndarray) -> np.ndarray:
-        return Curve(*values)(own.spread, own.hidden, own.rows) - own.score
+        return Curve(*values, *fixed)(own.spread, own.hidden, own.rows) - own.score
 
-    bounds = [0, 0.01, 0, -2, -2], [1, 100, 20, 2, 2]
-    found = least_squares(errors, [0.95, 3, 2, 0, 0], bounds=bounds)
-    return Curve(*found.x.round(3).tolist())
+    lower = [0, 0.01, 0, -2, -2][: len(start)]
+    upper = [1, 100, 20, 2, 2][: len(start)]
+    return least_squares(errors, start, bounds=(lower, upper)).x.round(3).tolist()
+
+
+def fitted(table: pd.DataFrame) -> Curve:
+    """The least-squares curve through the padded points with the published steps.
+
+    Models differ in width and in their number of prompts, so those two powers come only
+    from the sweeps that vary them on the same states.
+    """
+    swept = table[table.kind.isin(["wider", "other rows"])]
+    powers = [0.0, 0.0]
+    if len(swept):
+        is_same = table.model.isin(swept.model) & table.layer.isin(swept.layer)
+        swept = pd.concat([swept, table[is_same & (table.kind == "rescaled")]])
+        powers = _least_squares(swept, [0.95, 3, 2, 0, 0], [])[3:]
+    own = table[table.kind.isin(["unscaled", "rescaled"])]
+    return Curve(*_least_squares(own, [0.95, 3, 2], powers), *powers)
 
 
 def left_out(table: pd.DataFrame) -> pd.DataFrame:
@@ -161,7 +174,8 @@ if __name__ == "__main__":
     )
     errors = left_out(table)
     write_atomically(CALIBRATION / "predictors.csv", csv_bytes(errors))
-    print(errors.pivot_table("mean_error", ["kind", "family"], "predictor").round(2))
+    means = errors.pivot_table("mean_error", ["kind", "family"], "predictor")
+    print(means.round(2).to_string())
     print(curve := fitted(table))
     if not (CALIBRATION / "curve.json").exists():
         (CALIBRATION / "curve.json").write_text(

@@ -126,7 +126,7 @@ def test_spread_is_about_the_mean_of_each_depth():
 
 
 def test_the_curve_that_the_rules_test_is_still_the_frozen_one():
-    assert Curve.frozen() == Curve(0.99, 3.075, 2.134, 0.18, 0.036)
+    assert Curve.frozen() == Curve(0.984, 2.667, 2.01, 0.167, 0.034)
 
 
 def test_scaling_the_stream_scales_the_states_and_leaves_the_logits(project, each):

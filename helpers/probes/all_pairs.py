@@ -103,7 +103,7 @@ class PairStress:
         self.shape = shape
         self.strips = []
         total = 0.0
-        height = STRIP_ROWS[distances.device.type]
+        height = STRIP_ROWS["cpu" if distances.is_cpu else "cuda"]
         for start in range(0, len(distances), height):
             rows = slice(start, min(start + height, len(distances)))
             columns = slice(start, len(distances))

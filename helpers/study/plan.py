@@ -86,6 +86,23 @@ class Plan:
             len(loads) * model.settings.gpus * weight_bytes(model.shape, "bf16") / rate
         )
 
+    def _download_seconds(self) -> float:
+        """The wait for downloads. Each runs while the model before it is being read.
+
+        A disk that needs weights dropped may hold only one model, so then none does.
+        """
+        config = self.config
+        sizes = self.planner.downloads(self.unfinished)
+        busy = dict.fromkeys(sizes, 0.0)
+        passes = self.table.groupby("model").hours.sum() * HOUR
+        for name in [] if config.machine.drop_weights else self.unfinished:
+            model = config.models[name]
+            busy[model.id] += (passes[name] + self._loading_seconds(name)) / model.gpus
+        rate = config.costs.download_mb_per_second * MB
+        before = [0, *busy.values()]
+        waits = zip(sizes.values(), before, strict=False)
+        return sum(max(0, size / rate - hidden) for size, hidden in waits)
+
     @cached_property
     def fitting_hours(self) -> float:
         """The time that the notebooks without up-to-date tables take to fit probes."""
@@ -102,13 +119,12 @@ class Plan:
     def overheads(self) -> dict[str, float]:
         """The rented hours in which no model pass runs."""
         costs = self.config.costs
-        downloads = sum(self.planner.downloads(self.unfinished).values())
         stored = self.table.disk_gb.sum() * GB
         fits_here = self.config.part.runs_notebooks
         training = [self.planner.finetuning(name) for name in self.unfinished]
         stored += sum(each.disk for each in training)
         hours = {
-            "downloads": downloads / (costs.download_mb_per_second * MB) / HOUR,
+            "downloads": self._download_seconds() / HOUR,
             "loading": sum(map(self._loading_seconds, self.unfinished)) / HOUR,
             "fitting": self.fitting_hours / costs.fit_workers if fits_here else 0,
             "copy home": stored / (costs.copy_mb_per_second * MB) / HOUR,
