@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 import torch
 from conftest import maker
+from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
@@ -92,6 +93,25 @@ for op in aten.empty.memory_format, aten.empty_strided.default:
     factories.impl(op, lambda *a, op=op, **k: compute(op, a, k), "PrivateUse1")
 
 
+class FromHost(TorchFunctionMode):
+    """torch builds tensors from Python values by a route that such a device lacks."""
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        kwargs = dict(kwargs or {})
+        if func is torch.Tensor.new_tensor:
+            return torch.tensor(args[1], dtype=args[0].dtype).to(args[0].device)
+        if func in (torch.tensor, torch.as_tensor) and kwargs.get("device"):
+            device = kwargs.pop("device")
+            return func(*args, **kwargs).to(device)
+        if func in (torch.Tensor.__getitem__, torch.Tensor.__setitem__):
+            index = args[1] if isinstance(args[1], tuple) else (args[1],)
+            listed = list | range | np.ndarray
+            index = [torch.as_tensor(i) if isinstance(i, listed) else i for i in index]
+            values = [torch.as_tensor(value, dtype=args[0].dtype) for value in args[2:]]
+            args = args[0], tuple(index), *values
+        return func(*args, **kwargs)
+
+
 def send_inputs(device, _, *inputs):
     return tree_map_only(torch.Tensor, lambda x: x.to(device), inputs)
 
@@ -150,4 +170,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    with FromHost(), torch.autograd.set_multithreading_enabled(False):
+        main()
