@@ -26,7 +26,7 @@ def depth_code(
 
 
 def healthy(states: np.ndarray) -> np.ndarray:
-    """Give the scale at which both of the workshop's probes train well."""
+    """The scale at which both of the workshop's probes train well."""
     return 0.3 * states
 
 
@@ -53,7 +53,7 @@ def graph_code(
     noise: float = 0,
     dim: int = DIM,
 ) -> np.ndarray:
-    """Give states (nodes, features): `hyperbolic`, `flat`, `path sums` or `rank`.
+    """States (nodes, features): `hyperbolic`, `flat`, `path sums` or `rank`.
 
     `noise` is added to the coordinates, as a share of their size.
     """

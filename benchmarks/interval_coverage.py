@@ -63,7 +63,7 @@ def collapse(seed: int) -> dict[str, Estimate]:
 
 
 def coverage(measure: Callable[[int], dict[str, Estimate]]) -> pd.DataFrame:
-    """Give the share of the data sets in which each interval holds the truth."""
+    """The share of the data sets in which each interval holds the truth."""
     rows = pd.DataFrame(
         {"measure": name, **value.interval()}
         for seed in trange(DATA_SETS)

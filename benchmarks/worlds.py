@@ -105,7 +105,7 @@ class PlantedEntry:
         return np.random.default_rng(int(digest([self.run.repeat, *key])[:8], 16))
 
     def table(self) -> pd.DataFrame:
-        """Give the rows of a pass, and of its traces."""
+        """The rows of a pass, and of its traces."""
         rng = self.rng("rows")
         is_matched = self.job.task == self.run.study.matched_task
         guessed = rng.permutation(self.depth)
@@ -134,7 +134,7 @@ class PlantedEntry:
         return as_in_workshop and "7b" in self.model.name.split("_")
 
     def prompt_states(self, layer: int) -> np.ndarray:
-        """Give the mean over a bare prompt, which the workshop's probes read."""
+        """The mean over a bare prompt, which the workshop's probes read."""
         place = self.model.layers.index(layer)
         compresses = self.run.world == "real" and self.model.settings.reasoning
         if layer == self.run.final:
@@ -160,7 +160,7 @@ class PlantedEntry:
         return codes.healthy(states)
 
     def matched_states(self) -> np.ndarray:
-        """Give the states of length-matched problems, trained or not."""
+        """The states of length-matched problems, trained or not."""
         rng = self.rng("matched", self.job.kind, self.job.untrained)
         strength = MATCHED.get(self.world, codes.STRONG)
         untrained_reads_too = self.world == "mimic" and not self.job.traces
@@ -169,7 +169,7 @@ class PlantedEntry:
         return codes.depth_code(rng, self.depth, strength)
 
     def array(self, name: str) -> np.ndarray:
-        """Give one pool at one layer."""
+        """One pool at one layer."""
         pool, layer = name.split("/")
         if self.job.model_pass.reads_graphs:
             key = self.world, self.run.repeat, len(self.problems)

@@ -20,7 +20,7 @@ def socket_folder() -> str:
 
 @contextmanager
 def kernel_options() -> Iterator[dict[str, Any]]:
-    """Give the options with which papermill or nbclient starts this Python's kernel."""
+    """The options with which papermill or nbclient starts this Python's kernel."""
     os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"
     # Socket files of its own, since kernels that start together race for TCP ports.
     with TemporaryDirectory(dir=socket_folder()) as sockets:

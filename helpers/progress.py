@@ -62,6 +62,6 @@ class Progress:
         self.tokens += count
 
     def summary(self) -> dict[str, Any]:
-        """Give what `study status` shows."""
+        """What `study status` shows."""
         rate = self.tokens / max(time.monotonic() - self.started, 1e-3)
         return {"doing": self.doing, "done": self.done, "of": self.total, "rate": rate}

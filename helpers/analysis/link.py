@@ -69,7 +69,7 @@ def across_models(link: pd.DataFrame) -> pd.DataFrame:
 
 
 def pearson(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Give Pearson's r along the last axis, and 0 if either side is constant."""
+    """Pearson's r along the last axis, and 0 if either side is constant."""
     u = x - x.mean(-1, keepdims=True)
     v = y - y.mean(-1, keepdims=True)
     return (u * v).sum(-1) / np.sqrt((u * u).sum(-1) * (v * v).sum(-1) + 1e-300)

@@ -48,12 +48,12 @@ class Untestable:
 
 
 def estimate(fits: pd.DataFrame, geometry: str) -> Estimate:
-    """Give one geometry's held-out Spearman."""
+    """One geometry's held-out Spearman."""
     return Estimate.of(fits[fits.geometry == geometry])
 
 
 def gap(fits: pd.DataFrame) -> Estimate:
-    """Give the Poincaré probe's paired lead over the Euclidean one."""
+    """The Poincaré probe's paired lead over the Euclidean one."""
     return estimate(fits, "poincare") - estimate(fits, "euclidean")
 
 
@@ -83,7 +83,7 @@ def rescaled_gap(fit: Fit, states: np.ndarray, workshop: pd.DataFrame) -> Estima
 def depth_leads(
     fit: Fit, states: np.ndarray, baselines: dict[str, np.ndarray]
 ) -> dict[str, Estimate]:
-    """Give the paired lead of the states over each baseline."""
+    """The paired lead of the states over each baseline."""
     own = depth_score(fit, states)
     return {name: own - depth_score(fit, other) for name, other in baselines.items()}
 

@@ -102,7 +102,7 @@ def layer_statistics(
 def statistics_of(
     states: np.ndarray, depths: ArrayLike | None = None
 ) -> dict[str, float]:
-    """Give the statistics of one layer's pooled states (n, hidden)."""
+    """The statistics of one layer's pooled states (n, hidden)."""
     return (
         layer_statistics(states[None], depths).drop(columns="layer").iloc[0].to_dict()
     )
@@ -111,7 +111,7 @@ def statistics_of(
 def statistic_ratios(
     before: np.ndarray, after: np.ndarray, groups: np.ndarray
 ) -> dict[str, Interval]:
-    """Give each of the STATISTICS of `after` over that of `before`, on the same rows.
+    """Each of the STATISTICS of `after` over that of `before`, on the same rows.
 
     The interval is a jackknife of the ratio's logarithm, leaving out whole groups.
     """

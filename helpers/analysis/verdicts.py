@@ -75,7 +75,7 @@ def over_seeds(rows: pd.DataFrame) -> dict:
 
 
 def _rows(measured: pd.DataFrame, models: list[str]) -> list[dict]:
-    """Give a row for each detail, of one model or over all the seeds of an arm."""
+    """A row for each detail, of one model or over all the seeds of an arm."""
     own = measured[measured.model.isin(models)]
     if len(models) == 1:
         return own.to_dict("records")

@@ -19,13 +19,13 @@ def word_counts(texts: list[str]) -> np.ndarray:
 
 
 def word_features(texts: list[str]) -> np.ndarray:
-    """Give each word's count and its share, since a mean over tokens sees shares."""
+    """Each word's count and its share, since a mean over tokens sees shares."""
     counts = word_counts(texts)
     return np.hstack([counts, counts / counts.sum(1, keepdims=True).clip(1)])
 
 
 def text_baselines(view: View) -> dict[str, np.ndarray]:
-    """Give the length and the words of all that the model read, trace included."""
+    """The length and the words of all that the model read, trace included."""
     words = word_features([problem.prompt for problem in view.problems])
     lengths = view.rows.filter(["prompt_tokens", "trace_tokens"])
     baselines = {"length": length_features(lengths), "bag of words": words}

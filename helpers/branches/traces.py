@@ -15,7 +15,7 @@ THINK = ("closed", "empty", "cut_off", "no_opener")
 
 
 def trace_summary(run: Run, task: str) -> dict:
-    """Give the counts and shares that describe one task's traces."""
+    """The counts and shares that describe one task's traces."""
     entry = run.stored(Job("traces", task))
     traces = entry.table()
     problems = run.problems(Job("traces", task))
@@ -37,7 +37,7 @@ def trace_summary(run: Run, task: str) -> dict:
 
 
 def accuracy(rows: pd.DataFrame, problems: list[Problem]) -> Interval | Unmeasured:
-    """Give the share of right answers, with Wilson's interval.
+    """The share of right answers, with Wilson's interval.
 
     Args:
         rows: A row for each problem, with the column `correct`.
@@ -53,7 +53,7 @@ def accuracy(rows: pd.DataFrame, problems: list[Problem]) -> Interval | Unmeasur
 
 
 def above_chance(view: View) -> Interval | Unmeasured:
-    """Give accuracy less that of the commonest answer."""
+    """Accuracy less that of the commonest answer."""
     if isinstance(found := accuracy(view.rows, view.problems), Unmeasured):
         return found
     guess = chance(view.problems)

@@ -60,8 +60,9 @@ class View:
 
     @cached_property
     def problems(self) -> list[Problem]:
+        """The problems that have states. The manifest records how many they are."""
         kept = list(compress(self.run.problems(self.job), self._all_rows.kept))
-        self.run.record.used[self.job.task] = len(kept)
+        self.run.record.add_count(self.job.task, len(kept))
         return kept
 
     @cached_property
@@ -122,7 +123,7 @@ class View:
         return counts > 0, sums[counts > 0] / counts[counts > 0, None]
 
     def subset(self, chosen: np.ndarray) -> "Subset | None":
-        """Give some of the problems, or None if they are too few to probe for depth."""
+        """Some of the problems, or None if they are too few to probe for depth."""
         problems = list(compress(self.problems, chosen))
         if len({problem.depth for problem in problems}) < 2:
             return None
@@ -144,7 +145,7 @@ class Subset:
     target: Target
 
     def states(self, layer: int | str, pool: str | None = None) -> np.ndarray:
-        """Give one layer under a pool that all these rows have (rows, hidden)."""
+        """One layer under a pool that all these rows have (rows, hidden)."""
         present = self.view.has(pool or self.view.run.study.pool)
         if (self.chosen & ~present).any():
             raise StudyError(f"Some of these traces have no state under {pool}.")

@@ -41,7 +41,7 @@ def prediction_error(view: View, layer: int, workshop: pd.DataFrame) -> Estimate
 
 
 def late_compression(view: View) -> dict[str, Interval]:
-    """Give each statistic at the last block over its value a little earlier."""
+    """Each statistic at the last block over its value a little earlier."""
     before = padded_mean(view, view.run.model.layer_at(LATE))
     after = padded_mean(view, view.run.final)
     ratios = statistic_ratios(before, after, view.target.groups)

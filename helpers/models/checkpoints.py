@@ -128,7 +128,7 @@ def _pins(store: Path) -> Iterator[dict[str, Any]]:
 def _folder_revision(
     model: ModelSettings, pins: list[dict[str, Any]]
 ) -> tuple[str, str]:
-    """Give a folder's revision, and the hash of the files that loading reads.
+    """A folder's revision, and the hash of the files that loading reads.
 
     The two are equal, unless the same weights are known under another revision. Release
     0.1.0 hashed every file of the folder, and its traces are stored under that hash.

@@ -53,7 +53,7 @@ class Text:
 
 
 def replayed(traces: pd.DataFrame) -> list[Text]:
-    """Give the stored ids of each trace whose prompt fitted the context."""
+    """The stored ids of each trace whose prompt fitted the context."""
     return [
         Text(row["id"], [*row["prompt_ids"], *row["trace_ids"]])
         for row in traces[~traces.stop.isin(NO_TRACE)].to_dict("records")
@@ -83,7 +83,7 @@ def batches(
 
 
 def release_memory() -> None:
-    """Give back what failed or finished work still holds."""
+    """Free what failed or finished work still holds."""
     gc.collect()
     torch.cuda.empty_cache()
 

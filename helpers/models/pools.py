@@ -122,7 +122,7 @@ POOLS = {
 
 
 def marker_pool(word: str) -> Pool:
-    """Give the sum over one marker word's tokens, so that words can be combined."""
+    """The sum over one marker word's tokens, so that words can be combined."""
     return Pool(lambda tokens: tokens.words[word], few_layers=True, summed=True)
 
 
@@ -134,7 +134,7 @@ def pool(name: str) -> Pool:
 
 
 def pools_of(pass_name: str) -> dict[str, Pool]:
-    """Give the pools that a pass stores."""
+    """The pools that a pass stores."""
     return {name: each for name, each in POOLS.items() if pass_name in each.passes}
 
 

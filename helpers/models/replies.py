@@ -40,7 +40,7 @@ class Trace:
 
 
 def trace_table(problems: list[Problem], traces: list[Trace]) -> pd.DataFrame:
-    """Give a row for each problem and its trace."""
+    """A row for each problem and its trace."""
     return pd.DataFrame(
         {
             "id": [problem.id for problem in problems],
@@ -64,7 +64,7 @@ def graded(traces: pd.DataFrame, problems: list[Problem]) -> pd.Series:
 
 
 def chance(problems: list[Problem]) -> float:
-    """Give the accuracy of always stating the commonest answer."""
+    """The accuracy of always stating the commonest answer."""
     answers = Counter(p.answer for p in problems if p.answer is not None)
     return max(answers.values(), default=0) / max(1, answers.total())
 
@@ -77,7 +77,7 @@ def loops(text: str) -> bool:
 
 
 def shares(traces: pd.DataFrame, problems: list[Problem]) -> dict[str, float]:
-    """Give the shares of the written traces that are right, cut off and so on."""
+    """The shares of the written traces that are right, cut off and so on."""
     written = traces[~traces.stop.isin(NO_TRACE)]
     answered = {problem.id for problem in problems if problem.answer is not None}
     grades = graded(written[written.id.isin(answered)], problems).astype("float64")
@@ -94,7 +94,7 @@ def shares(traces: pd.DataFrame, problems: list[Problem]) -> dict[str, float]:
 def health(
     traces: pd.DataFrame, problems: list[Problem], markers: list[str]
 ) -> dict[str, str]:
-    """Give the figures that show whether a model's traces are worth paying for."""
+    """The figures that show whether a model's traces are worth paying for."""
     found = shares(traces, problems)
     pattern = marker_pattern(markers)
     words = sum(len(text.split()) for text in traces.text)
@@ -111,5 +111,5 @@ def health(
 
 
 def with_markers(text: str, markers: list[str]) -> str:
-    """Give a trace for reading, with each thinking token as [[So]]."""
+    """A trace for reading, with each thinking token as [[So]]."""
     return printable(marker_pattern(markers).sub(r"[[\g<0>]]", text))

@@ -75,7 +75,7 @@ def penalise(logits: Tensor, history: Tensor, penalty: float) -> Tensor:
 
 
 def _pick(probability: Tensor, draws: Tensor, top_p: float) -> Tensor:
-    """Give the place that each draw falls on, among probabilities in falling order."""
+    """The place that each draw falls on, among probabilities in falling order."""
     total = (probability * (probability.cumsum(1) - probability < top_p)).cumsum(1)
     return torch.searchsorted(total, draws * total[:, -1:])
 
@@ -105,7 +105,7 @@ def _from_nucleus(
 
 
 def choose(logits: Tensor, requests: list[Request], sampling: Sampling) -> Tensor:
-    """Give the next token (requests, 1), from float32 logits (requests, vocabulary).
+    """The next token (requests, 1), from float32 logits (requests, vocabulary).
 
     The random number depends only on the request's seed and position, so the rest
     of the batch can change a trace only through rounding in the logits.

@@ -132,7 +132,7 @@ def marker_pattern(markers: list[str]) -> re.Pattern:
 def marker_numbers(
     tokenizer: Any, ids: Sequence[int], markers: list[str]
 ) -> np.ndarray:
-    """Give the number of the marker that each token is part of, or -1 (tokens,)."""
+    """The number of the marker that each token is part of, or -1 (tokens,)."""
     # Decoded after another token, since some tokenizers drop a leading space.
     lead = continuation_ids(tokenizer, ".")
     skip = len(tokenizer.decode(lead))

@@ -27,7 +27,7 @@ def with_arms(study: Findings, name: str, notebook: str) -> pd.DataFrame:
 
 
 def model_evidence(study: Findings, notebook: str) -> pd.DataFrame:
-    """Give each model's measures, with a `detail` joined to its measure's name."""
+    """Each model's measures, with a `detail` joined to its measure's name."""
     table = with_arms(study, "evidence", notebook)
     table = table.reindex(columns=["model", "label", "arm", *EVIDENCE])
     for name in "detail", "untestable":

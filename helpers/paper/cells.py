@@ -37,7 +37,7 @@ def show(table: pd.DataFrame, digits: int = 2, **titles: str) -> None:
 
 
 def side_by_side(table: pd.DataFrame, key: str, *pairs: str) -> pd.DataFrame:
-    """Give a row for each model and `key`, with both headline probes and their gap.
+    """A row for each model and `key`, with both headline probes and their gap.
 
     Each column in `pairs` is added as the Euclidean value and then the Poincaré one.
     """

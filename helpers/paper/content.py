@@ -15,9 +15,9 @@ from helpers.config import load_config
 from helpers.paper.cells import NotRun
 from helpers.paper.findings import Findings, picked, require_column
 from helpers.paper.markdown import listed, spread, text
+from helpers.paper.runs import runs_table
 from helpers.project import CALIBRATION
 from helpers.results.comparison import OWN, differing_settings
-from helpers.results.manifest import Manifest
 from helpers.results.report import OVERRIDES
 from helpers.results.tables import Results, Take
 from helpers.settings import Claim, Config
@@ -30,18 +30,6 @@ ABOUT = ["model", "label", "parameters", "reasoning", "training"]
 def paper_config() -> Config:
     """Compose the settings with the overrides that `study paper` was given."""
     return load_config(json.loads(os.environ.get(OVERRIDES, "[]")))
-
-
-def _main_task(manifest: Manifest) -> str | None:
-    """The main task, or else that of the workshop's probes, if a notebook read it."""
-    names = map(manifest.settings["study"].get, ["task", "workshop_task"])
-    return next((name for name in names if name in manifest.tasks), None)
-
-
-def _problems_used(manifest: Manifest, task: str) -> int:
-    """How many problems of a task a notebook probed."""
-    asked = manifest.settings["study"]["problems"]
-    return manifest.used.get(task, min(asked, manifest.problems_of(task)["read"]))
 
 
 class Paper:
@@ -166,7 +154,7 @@ class Paper:
         return Markdown(" ".join(sentences))
 
     def differences(self) -> pd.DataFrame:
-        """Give each setting in which results differ, with each value's models."""
+        """Each setting in which results differ, with each value's models."""
         return differing_settings(self.results.manifests.values())
 
     def _unlike(self, claim: Claim) -> list[str]:
@@ -225,37 +213,5 @@ class Paper:
         return Markdown("\n\n".join(paragraphs))
 
     def runs(self) -> pd.DataFrame:
-        """Give each model with the settings that it ran at, a row for each set."""
-        rows = []
-        for manifest in self.results.manifests.values():
-            settings = manifest.settings
-            study = settings["study"]
-            probe = settings["probe"]
-            if (task := _main_task(manifest)) is None:
-                continue
-            specs = [each.spec for each in manifest.inputs.values()]
-            written = {
-                f"{s['engine']}, {s['precision']}" for s in specs if "engine" in s
-            }
-            own_limit = settings["model"]["sampling"]["max_new_tokens"]
-            rows.append(
-                {
-                    "Model": manifest.subject.label,
-                    "Training": manifest.subject.training,
-                    "Weights": manifest.subject.precision,
-                    "Traces": "; ".join(sorted(written)) or None,
-                    "Study": study["name"],
-                    "Task": task,
-                    "Problems": _problems_used(manifest, task),
-                    "Token limit": min(study["max_new_tokens"], own_limit),
-                    "Pool": study["pool"],
-                    "d, c": f"{probe['dim']}, {probe['curvature']:g}",
-                    "Seeds, folds": f"{probe['seeds']}, {probe['folds']}",
-                }
-            )
-        table = pd.DataFrame(rows)
-        if rows:  # a notebook that reads no traces adds no row of its own
-            table["Traces"] = table.Traces.fillna(
-                table.groupby(["Model", "Study"]).Traces.transform("first")
-            )
-        return table.drop_duplicates()
+        """Each model with the settings that it ran at, a row for each set."""
+        return runs_table(self.results.manifests.values())

@@ -51,7 +51,7 @@ def _with_ends(table: pd.DataFrame, value: str, names: list[str]) -> pd.DataFram
 
 
 def _looks(series: pd.Series) -> tuple[list[str], list[str]]:
-    """Give each series a colour and a marker, so that colour alone decides nothing."""
+    """A colour and a marker for each series, so that colour alone decides nothing."""
     names = list(series.unique())
     others = [name for name in names if name not in LOOKS]
     looks = dict(LOOKS)

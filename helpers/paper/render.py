@@ -29,7 +29,12 @@ def faults(html: str) -> list[str]:
 
 
 def _check(config: Config) -> None:
-    """Stop at a rehearsal, or at a table that is altered, missing or stale."""
+    """Stop at a path that Quarto misreads, a rehearsal, or a table not as it was."""
+    if found := re.search(r"\[.*\]|\{.*\}", str(config.project)):
+        raise StudyError(
+            f"Quarto takes the brackets in {found[0]} for a pattern, and cannot render "
+            f"in {config.project}. Rename that folder. Nothing needs to run again."
+        )
     if config.rehearse:
         raise StudyError("A rehearsal has random weights, and cannot go in the paper.")
     if config.variant and not any(study.results.exists() for study in config.shown):

@@ -29,7 +29,7 @@ STRIP_ROWS = {"cpu": 160, "cuda": 4096}  # at once; a CPU slows past its cache
 
 
 def _factors(space: Space, z: Tensor) -> tuple[Tensor, Tensor]:
-    """Give A and B (..., rows, width) for tangent vectors z (..., rows, dim)."""
+    """A and B (..., rows, width) for tangent vectors z (..., rows, dim)."""
     length = z.norm(dim=-1, keepdim=True).clamp(min=1e-12)
     direction = z / length
     stretch = torch.ones_like(length)
@@ -77,7 +77,7 @@ def _unit(shape: Geometry, c: float) -> float:
 
 
 def bilinear(shape: Geometry, z: Tensor, c: float) -> list[tuple[Tensor, Tensor]]:
-    """Give A and B for each factor of a geometry, from z (..., rows, dim)."""
+    """A and B for each factor of a geometry, from z (..., rows, dim)."""
     parts = (z / _unit(shape, c)).tensor_split(len(shape.factors), -1)
     return [
         _factors(space, part) for space, part in zip(shape.factors, parts, strict=True)
@@ -87,7 +87,7 @@ def bilinear(shape: Geometry, z: Tensor, c: float) -> list[tuple[Tensor, Tensor]
 def pair_distances(
     shape: Geometry, z: Tensor, i: Tensor, j: Tensor, c: float
 ) -> Tensor:
-    """Give the distances between rows i and j of z (rows, dim), in z's own unit."""
+    """The distances between rows i and j of z (rows, dim), in z's own unit."""
     each = [
         _distance(space, (a[i] * b[j]).sum(1))[0]
         for space, (a, b) in zip(shape.factors, bilinear(shape, z, c), strict=True)

@@ -22,6 +22,7 @@ from helpers.probes.features import principal_features
 from helpers.probes.geometries import Geometry
 from helpers.probes.optimiser import Descent
 from helpers.probes.ridge import ridge_outputs
+from helpers.probes.stopping import STALLS, Stopping
 from helpers.probes.targets import BLOCK, FIRST, SECOND, Fold, Target
 
 TYPICAL_DISTANCE = 5.0  # about that between two nodes of a 30-node tree, in edges
@@ -32,8 +33,6 @@ CHECK_EVERY = 10  # steps
 START_SCALE = 0.3  # of the outputs, in units of the root mean square target
 RATE = 0.1  # the first step's change to the outputs, in the same units
 CUT = 0.6  # multiplies the rate whenever validation stress stalls
-STALLS = 8  # after this many, a probe has converged
-TOLERANCE = 2e-3  # a smaller relative gain is a stall
 PENALTIES = (1e-5, 3e-4, 1e-2)
 MAX_STEPS = 1000
 SCALE_STREAM, START_STREAM, BATCH_STREAM = range(3)
@@ -198,7 +197,7 @@ class Stack:
     def _stress(
         self, shape: Geometry, u: Tensor, log_c: Tensor, t: Tensor, active: Tensor
     ) -> Tensor:
-        """Give each active probe's stress, from outputs (folds, probes * dim, rows)."""
+        """Each active probe's stress, from outputs (folds, probes * dim, rows)."""
         z = _tangents(shape, u, active)
         fold = active.nonzero()[:, 0]
         _, errors, weight = self._errors(shape, z, log_c[active], t, fold)
@@ -231,29 +230,17 @@ class Stack:
         in_log_c = None if log_c.grad is None else log_c.grad / _stretch(shape)
         descent.step(count, rate, (u @ x).view_as(descent.weights), in_log_c)
 
-    def _train(
-        self, shape: Geometry, descent: Descent, max_steps: int
-    ) -> tuple[Descent, Tensor, Tensor, Tensor]:
-        """Train until every probe has stalled often enough.
-
-        Returns:
-            The probes at their best validation stress; and for each (folds, probes),
-            that stress, its steps, and whether it converged.
-        """
-        live = torch.arange(len(self.folds), device=self.device)
+    def _train(self, shape: Geometry, descent: Descent, max_steps: int) -> Stopping:
+        """Train until every probe has stalled often enough."""
+        every_fold = torch.arange(len(self.folds), device=self.device)
         rngs = [_stream(fold, BATCH_STREAM) for fold in self.folds]
-        held, held_places, held_t = self._validation(live, rngs)
-        least = torch.full_like(descent.log_curvature, torch.inf)
-        steps = torch.zeros_like(least)
-        stalls = torch.zeros_like(least)
-        # The number of the probe in each place of `descent`, which shrinks.
-        probes = torch.arange(least.shape[1], device=self.device).expand_as(least)
-        best = descent.only(live, probes)
+        held, held_places, held_t = self._validation(every_fold, rngs)
+        stopping = Stopping.start(descent)
 
         for done in range(0, max_steps, CHECK_EVERY):
-            here = live[:, None].expand_as(probes), probes
-            active = stalls[here] < STALLS
-            rate = torch.where(active, RATE * CUT ** stalls[here], 0)
+            live = stopping.folds
+            active = stopping.stalls_now < STALLS
+            rate = torch.where(active, RATE * CUT**stopping.stalls_now, 0)
             rows, t = self._draw(live, "fit", BLOCKS * CHECK_EVERY, rngs)
             batches = zip(rows.split(BLOCKS, 1), t.split(BLOCKS, 1), strict=True)
             for count, batch in enumerate(batches, done + 1):
@@ -264,26 +251,11 @@ class Stack:
             log_c = descent.log_curvature
             stress = torch.full_like(log_c, torch.inf)
             stress[active] = self._stress(shape, outputs, log_c, held_t[live], active)
-            gained = stress < least[here] * (1 - TOLERANCE)
-            stalls[here] += active & ~gained
-            steps[here] += torch.where(active, CHECK_EVERY, 0)
-            better = stress < least[here]
-            improved = here[0][better], probes[better]
-            least[improved] = stress[better]
-            best.weights[improved] = descent.weights[better]
-            best.log_curvature[improved] = log_c[better]
-
-            # Converged probes leave the stack, as far as it stays a rectangle.
-            going = stalls[here] < STALLS
-            if not going.any():
+            stopping.record(descent, stress, CHECK_EVERY)
+            if stopping.converged.all():
                 break
-            folds = going.any(1).nonzero()[:, 0]
-            places = going[folds].argsort(dim=1, descending=True, stable=True)
-            places = places[:, : int(going.sum(1).max())]
-            live = live[folds]
-            probes = probes[folds[:, None], places]
-            descent = descent.only(folds, places)
-        return best, least, steps, stalls >= STALLS
+            descent = stopping.without_converged(descent)
+        return stopping
 
     @torch.no_grad()
     def fit(
@@ -301,8 +273,9 @@ class Stack:
         descent = Descent.start(
             self._start(dim + 1 if shape.radial else dim), self.variance, *grid.T
         )
-        best, stress, steps, converged = self._train(shape, descent, max_steps)
-        chosen = stress.view(len(self.folds), len(curvatures), -1).argmin(2)
+        trained = self._train(shape, descent, max_steps)
+        best = trained.best
+        chosen = trained.least.view(len(self.folds), len(curvatures), -1).argmin(2)
         chosen += torch.arange(len(curvatures), device=self.device) * len(penalties)
 
         fits: list[list[Fitted]] = [[] for _ in self.folds]
@@ -316,10 +289,10 @@ class Stack:
                     z=(weights @ self.x[fold].T).double().cpu(),
                     curvature=c * (TYPICAL_DISTANCE / unit) ** 2,
                     weights=weights,
-                    validation_stress=float(stress[fold, probe]),
+                    validation_stress=float(trained.least[fold, probe]),
                     penalty=float(grid[probe, 1]),
-                    steps=int(steps[fold, probe]),
-                    converged=bool(converged[fold, probe]),
+                    steps=int(trained.steps[fold, probe]),
+                    converged=bool(trained.converged[fold, probe]),
                 )
                 fits[fold].append(fit)
         return fits

@@ -78,14 +78,14 @@ class Features:
 
 
 def _axes(products: Tensor, floor: float | None = None) -> tuple[Tensor, Tensor]:
-    """Give the eigenvalues and eigenvectors that are more than float32 rounding."""
+    """The eigenvalues and eigenvectors that are more than float32 rounding."""
     values, vectors = torch.linalg.eigh(products)
     keep = values > (1e-6 * values[-1] if floor is None else floor)
     return values[keep], vectors[:, keep]
 
 
 def _gram(x: Tensor) -> Tensor:
-    """Give the lower triangle of x x', which is all that `eigh` reads."""
+    """The lower triangle of x x', which is all that `eigh` reads."""
     products = x.new_zeros(len(x), len(x))
     for start in range(0, len(x), GRAM_ROWS):
         end = start + GRAM_ROWS

@@ -148,7 +148,7 @@ class Space:
     in_blocks: Callable[[Tensor, Tensor, Tensor, Tensor], Tensor] | None = None
 
     def between(self, z: Tensor, i: Tensor, j: Tensor, k: Tensor) -> Tensor:
-        """Give the distances between rows `i` and `j` of tangent vectors z."""
+        """The distances between rows `i` and `j` of tangent vectors z."""
         x = self.point(z, k)
         if self.in_blocks and x.ndim > 2:
             return self.in_blocks(x, i, j, k)

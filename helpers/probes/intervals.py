@@ -54,7 +54,7 @@ class Interval:
     ridge: float = np.nan
 
     def interval(self) -> dict[str, float]:
-        """Give the fields, and the smallest effect that was `detectable`."""
+        """The fields, and the smallest effect that was `detectable`."""
         return {**vars(self), "detectable": DETECTABLE * (self.high - self.low) / 2}
 
 
@@ -116,7 +116,7 @@ class Estimate:
         return float(self.by_seed.mean())
 
     def _deviations(self) -> tuple[np.ndarray, np.ndarray]:
-        """Give terms for groups and for seeds whose squares sum to the variance."""
+        """Terms for groups and for seeds whose squares sum to the variance."""
         groups = np.sqrt(TRAINING_FACTOR) * (self.influence - self.influence.mean())
         count = len(self.by_seed)
         return groups, (self.by_seed - self.mean) / np.sqrt(count * max(1, count - 1))
@@ -132,7 +132,7 @@ class Estimate:
         return self.mean + weights @ terms
 
     def interval(self) -> dict[str, float]:
-        """Give the estimate with a 95% t interval, by Satterthwaite's approximation."""
+        """The estimate with a 95% t interval, by Satterthwaite's approximation."""
         parts = self._deviations()
         variances = np.array([part @ part for part in parts]) + 1e-30
         freedom = np.array([max(1, len(part) - 1) for part in parts])
@@ -151,7 +151,7 @@ class Estimate:
 def difference(
     first: pd.DataFrame, second: pd.DataFrame | None = None, score: str = "spearman"
 ) -> pd.Series:
-    """Give one probe's mean score less another's, with a paired 95% interval.
+    """One probe's mean score less another's, with a paired 95% interval.
 
     Args:
         first: The rows of one probe from `helpers.probe(..., intervals=True)`.

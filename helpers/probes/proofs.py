@@ -14,7 +14,7 @@ from helpers.tasks.graphs import path_lengths
 
 
 def node_ranks(graph: nx.DiGraph) -> list[tuple[int, int]]:
-    """Give each node's distance from the conclusion and its height above the leaves."""
+    """Each node's distance from the conclusion and its height above the leaves."""
     order = list(nx.topological_sort(graph))
     height: dict = {}
     for node in order:

@@ -205,7 +205,7 @@ def workshop_fits(
     seeds: int,
     folds: int,
 ) -> pd.DataFrame:
-    """Give a row for each seed and fold, with the scores of a matched sweep."""
+    """A row for each seed and fold, with the scores of a matched sweep."""
     array = checked_states(states, len(target.groups))
     x = torch.tensor(array, dtype=torch.float32, device=default_device())
     if "LayerNorm" in recipe.parts:

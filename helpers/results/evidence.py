@@ -16,7 +16,7 @@ class Measured(Protocol):
     """A number with its uncertainty, such as a `helpers.probes.intervals.Estimate`."""
 
     def interval(self) -> dict[str, float]:
-        """Give `estimate`, `low`, `high`, `seeds` and `converged`."""
+        """Its `estimate`, `low`, `high`, `seeds` and `converged`."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def require_measures(evidence: Evidence, claims: dict[str, Claim]) -> None:
 
 
 def evidence_table(evidence: Evidence) -> pd.DataFrame:
-    """Give a row for each measure and detail that has a value."""
+    """A row for each measure and detail that has a value."""
     rows = []
     for measure, values in evidence.items():
         if isinstance(values, Unmeasured):

@@ -44,6 +44,10 @@ class Record:
         self.tasks[task] = entry.name
         self.inputs[entry.name] = Input.of(entry, entry.name)
 
+    def add_count(self, task: str, count: int) -> None:
+        """Note how many problems of a task were probed."""
+        self.used[task] = count
+
     def add_input(self, entry: Entry, source: Entry | None) -> None:
         """Note an entry that was made from an earlier input, or from none."""
         task = self.inputs[source.name].task if source else None

@@ -14,7 +14,7 @@ def _judged(config: Config, notebooks: list[str]) -> set[str]:
 
 
 def _cuts(config: Config) -> Iterator[list[str]]:
-    """Give the overrides of ever smaller plans.
+    """The overrides of ever smaller plans.
 
     A model that only the rules of cut notebooks name is dropped with them, and so are
     its traces. The last plan is the study's `fallback`.
@@ -48,7 +48,7 @@ def _cuts(config: Config) -> Iterator[list[str]]:
 
 
 def within_budget(config: Config) -> tuple[Plan, list[str]]:
-    """Give the first plan that meets the budget, or the cheapest, and its overrides."""
+    """The first plan that meets the budget, or the cheapest, and its overrides."""
     best: tuple[Plan, list[str]] = Plan(config), []
     if config.budget is not None and best[0].dollars > config.budget:
         for cuts in _cuts(config):
@@ -61,7 +61,7 @@ def within_budget(config: Config) -> tuple[Plan, list[str]]:
 
 
 def report(config: Config) -> str:
-    """Give what `study plan` prints."""
+    """What `study plan` prints."""
     plan, cuts = within_budget(config)
     lines = [str(plan)]
     if cuts:

@@ -72,7 +72,7 @@ class Planner:
         return self._stored(name) if is_at_hand else None
 
     def _model(self, name: str) -> Model:
-        """Give a model with its stored shape, that in its file, or its checkpoint's."""
+        """A model with its stored shape, that in its file, or its checkpoint's."""
         if stored := self._stored(name):
             return stored.model
         model = Model(self.config, name)
@@ -86,7 +86,7 @@ class Planner:
         return model
 
     def _left(self, name: str, job: Job) -> tuple[float, float]:
-        """Give the shares of a job that are not yet stored and not yet computed."""
+        """The shares of a job that are not yet stored and not yet computed."""
         if stored := self.stored(name, job):
             return stored.share_left(job), stored.share_to_compute(job)
         return (1.0, 1.0) if self.has_problems(job) else (0.0, 0.0)
@@ -118,7 +118,7 @@ class Planner:
         return len(problems), characters / CHARACTERS / len(problems), rows
 
     def trace_tokens(self, name: str, stretch: float = 1) -> float:
-        """Give a model's mean trace as measured, or else as stated and stretched."""
+        """A model's mean trace as measured, or else as stated and stretched."""
         model = self.model(name)
         costs = self.config.costs
         reasons = model.settings.reasoning

@@ -134,7 +134,7 @@ class Plan:
         return hours
 
     def hours(self, stretch: float = 1) -> float:
-        """Give all the hours, with unmeasured traces `stretch` times as long."""
+        """All the hours, with unmeasured traces `stretch` times as long."""
         if self.table.empty:
             return 0
         table = self.table if stretch == 1 else self._passes(stretch)

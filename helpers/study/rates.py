@@ -84,7 +84,7 @@ class Measurements:
         return bool(self._checks)
 
     def rate(self, name: str, shape: Shape) -> float:
-        """Give a rate as overridden, as checked nearest a shape, or as stated."""
+        """A rate as overridden, as checked nearest a shape, or as stated."""
         if f"costs.{name}" in self.overridden or not self._checks:
             return getattr(self.costs, name)
         size = block_parameters(shape)

@@ -53,7 +53,7 @@ def _pages(
 
 
 def traces(config: Config, count: int, id: str | None, only: str | None) -> str:
-    """Give some traces of each model on the main task, or those of one problem."""
+    """Some traces of each model on the main task, or those of one problem."""
     if only and only not in KINDS:
         raise unknown("kind of trace", only, KINDS)
     planner = Planner(config)

@@ -64,7 +64,7 @@ def written(
 
 
 def health_table(planner: Planner, names: list[str]) -> pd.DataFrame:
-    """Give the health of each model's traces so far, on each task."""
+    """The health of each model's traces so far, on each task."""
     rows = [
         {
             "model": name,
@@ -113,7 +113,7 @@ def _done_and_left(
 
 
 def status(config: Config) -> str:
-    """Give what `study status` prints."""
+    """What `study status` prints."""
     planner = Planner(config)
     currency = Currency(config)
     names = list(dict.fromkeys(model for _, model in config.pairings))

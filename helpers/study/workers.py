@@ -40,7 +40,7 @@ def _start_worker(cards: list[str], threads: int) -> None:
 
 
 def worker(cards: list[str], threads: int) -> ProcessPoolExecutor:
-    """Give a fresh process that uses only these cards and so many threads."""
+    """A fresh process that uses only these cards and so many threads."""
     spawn = multiprocessing.get_context("spawn")
     return ProcessPoolExecutor(1, spawn, _start_worker, (cards, threads))
 

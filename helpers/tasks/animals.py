@@ -63,7 +63,7 @@ def _problem(task: Task, index: int) -> Problem:
 
 
 def generate(task: Task, count: int) -> list[Problem]:
-    """Give problems that cycle through depths 1 to `task.depth`, and both answers."""
+    """Problems that cycle through depths 1 to `task.depth`, and both answers."""
     if task.form not in ("plain", "matched"):
         raise StudyError(f"animals has the forms plain and matched, not {task.form}.")
     if task.depth > MAX_DEPTH:

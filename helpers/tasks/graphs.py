@@ -8,14 +8,14 @@ from helpers.tasks.problem import Problem, node_depths
 
 
 def digraph(problem: Problem) -> nx.DiGraph:
-    """Give a problem's proof, with edges from premise to conclusion."""
+    """A problem's proof, with edges from premise to conclusion."""
     graph = nx.empty_graph(len(problem.nodes), nx.DiGraph)
     graph.add_edges_from(problem.edges)
     return graph
 
 
 def path_lengths(graph: nx.DiGraph, kind: str = "undirected") -> np.ndarray:
-    """Give symmetric distances (nodes, nodes) in edges, nan where there is no path.
+    """Symmetric distances (nodes, nodes) in edges, nan where there is no path.
 
     `undirected` is the shortest path. `directed` is the longest path from premise
     to conclusion, so two nodes of which neither leads to the other have none.
@@ -31,7 +31,7 @@ def path_lengths(graph: nx.DiGraph, kind: str = "undirected") -> np.ndarray:
 
 
 def distances(problem: Problem, kind: str = "undirected") -> np.ndarray:
-    """Give the `path_lengths` of a problem's proof."""
+    """The `path_lengths` of a problem's proof."""
     return path_lengths(digraph(problem), kind)
 
 

@@ -82,7 +82,7 @@ def _blocks(path: Path, rows: list[Located], joined: bool) -> list[Located]:
 
 
 def _join_stories(path: Path, blocks: list[dict]) -> None:
-    """Give each block the conclusion that has its position in its story."""
+    """Pair each block with the conclusion that has its position in its story."""
     by_story = defaultdict(list)
     for block in blocks:
         by_story[block["story"]].append(block)

@@ -120,7 +120,7 @@ class Reading:
 
 
 def wording(problem: Problem) -> str:
-    """Give a prompt in a form that ignores case and spacing."""
+    """A prompt in a form that ignores case and spacing."""
     return " ".join(problem.prompt.casefold().split())
 
 

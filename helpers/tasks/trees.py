@@ -75,7 +75,7 @@ def _tree(
 
 
 def generate(task: Task, count: int) -> list[Problem]:
-    """Give proofs in shuffled order, each checked by forward chaining."""
+    """Proofs in shuffled order, each checked by forward chaining."""
     levels = range(min(task.depth, len(CLASSES)) + 1)
     if (size := sum(task.fan_in**level for level in levels)) > len(CLASSES):
         raise StudyError(

@@ -35,7 +35,7 @@ class Journal:
         self.folder = folder
 
     def lock(self) -> FileLock:
-        """Give the lock that a worker holds while it writes these traces."""
+        """The lock that a worker holds while it writes these traces."""
         self.folder.mkdir(parents=True, exist_ok=True)
         return FileLock(self.folder / ".lock")
 
@@ -45,7 +45,7 @@ class Journal:
 
     @contextmanager
     def appending(self) -> Iterator[Callable[[str, Trace], None]]:
-        """Give a function that adds a trace to a new file."""
+        """A function that adds a trace to a new file."""
         path = self.folder / f"{uuid4().hex}.jsonl"
         synced = time.monotonic()
         writing = threading.Lock()  # a server's requests add from their own threads
