@@ -12,6 +12,7 @@ from helpers import StudyError
 from helpers.analysis.verdicts import verdicts
 from helpers.config import load_config
 from helpers.files import read_record, write_record
+from helpers.paper.cells import NotRun
 from helpers.paper.content import Paper
 from helpers.paper.markdown import pipe_table
 from helpers.paper.render import faults, render
@@ -24,6 +25,9 @@ from helpers.results.verify import verify
 from helpers.settings import Check, Claim
 
 SMALL = TEMPLATE / "data" / "results" / "small"
+ACCOUNT = SMALL.with_name("account")
+COMMITTED = "small", "account", "pair", "rotary"
+RULES = 28
 CHECKS = [
     Check(measure="gap", above=0.05, models=["a", "b"]),
     Check(measure="gap", below=0.05, models=["c"], control=True),
@@ -128,6 +132,8 @@ def invent(project, holds):
         settings = config.models[model].model_dump(
             include={"label", "reasoning", "training"}
         )
+        for each in manifest["inputs"].values():
+            each["version"] = 99  # as if made by the present passes and probes
         manifest["about"] |= settings | {"parameters": 7e9}
         folder = project / "data/results/full" / notebook / model
         write_results(folder, tables, Manifest(**manifest))
@@ -135,7 +141,7 @@ def invent(project, holds):
 
 def test_with_no_tables_everything_reads_not_run(project):
     text = words(Paper())
-    assert text.count("**not run**") == 23 and not faults(text)
+    assert text.count("**not run**") == RULES and not faults(text)
     assert "`study run study=minimum` would settle it" in text
 
 
@@ -146,8 +152,11 @@ def test_the_same_source_shows_either_outcome(project, holds, verdict):
     shutil.copytree(SMALL, project / "data/results/small")
     invent(project, holds)
     text = words(Paper())
-    assert re.findall(r"planned models: \*\*(.*?)\*\*", text) == [verdict] * 23
-    assert f"the verdict is “{verdict}” for 23." in text and not faults(text)
+    found = re.findall(r"planned models: \*\*(.*?)\*\*", text)
+    untestable = 0 if holds else 9  # the rules about a gap that is then not there
+    assert found.count("not testable") == untestable
+    assert found.count(verdict) == RULES - untestable
+    assert f"is “{verdict}” for {RULES - untestable}" in text and not faults(text)
     assert ("0.78 on the 5 larger models" in text) == holds
     assert "would settle" not in text and "None of them is reasoning" not in text
 
@@ -159,19 +168,39 @@ def test_fixed_prose_quotes_no_result_but_the_workshops():
 
 
 def test_a_finding_is_stated_only_while_its_table_agrees(project):
-    finding = "the gap rises with the participation ratio"
+    finding = "Scale switches the gap on and off"
     assert finding not in words(Paper())
-    copy = shutil.copytree(SMALL, project / "data/results/small")
+    copy = shutil.copytree(ACCOUNT, project / "data/results/account")
     assert finding in words(Paper())
     assert finding not in words(Paper(load_config(["study=demo"])))
 
     # As if the study had been run again, with another outcome on one model.
-    folder = copy / "5_mechanism/smollm2_135m_instruct"
+    folder = copy / "5_mechanism/gpt2"
     tables = {path.stem: pd.read_csv(path) for path in folder.glob("*.csv")}
-    tables["link_within"]["low"] = -0.1
+    tables["switch"]["logit_change"] = 0.1
     write_results(folder, tables, Manifest.read(folder))
-    with pytest.raises(StudyError, match=f"says that {finding}.*no longer agree"):
+    with pytest.raises(StudyError, match=r"says that scaling leaves.*no longer agree"):
         words(Paper())
+
+
+def test_tables_of_corrected_code_open_and_are_never_shown_as_new(project):
+    shutil.copytree(SMALL, project / "data/results/small")
+    published = Paper()
+    asked = Paper(load_config(["study=small"]))
+    assert len(published.results.table("patching")) and len(published.read("traces"))
+    assert asked.read("workshop_ladder").label.str.endswith("earlier protocol").all()
+    assert asked.span("workshop_ladder", "gap", "gap < 9").data == "not run"
+    assert set(asked.verdicts.verdict) == {"not run"}
+    withheld = [(published, "workshop_ladder"), (asked, "patching"), (asked, "ablation")]
+    for paper, table in withheld:
+        with pytest.raises(NotRun):
+            paper.read(table)
+
+
+def test_brackets_in_the_projects_path_are_named(project, monkeypatch):
+    monkeypatch.chdir(project.rename(project.with_name("study [old]")))
+    with pytest.raises(StudyError, match=r"brackets in \[old\]"):
+        render([])
 
 
 def test_a_finding_about_no_rows_is_no_finding(project):
@@ -190,7 +219,7 @@ def test_a_paper_on_too_few_seeds_says_that_it_cannot_decide(project):
 
 
 def test_the_main_text_has_few_figures_and_no_command_or_name_of_a_setting(project):
-    for study in "small", "pair", "rotary":
+    for study in COMMITTED:
         shutil.copytree(SMALL.with_name(study), project / "data/results" / study)
     main = words(Paper()).partition("# Appendix")[0]
     assert 5 <= main.count("ipynb#fig-") <= 6
@@ -201,15 +230,15 @@ def test_the_main_text_has_few_figures_and_no_command_or_name_of_a_setting(proje
 def test_the_committed_tables_verify_and_render(project):
     if not shutil.which("quarto"):
         pytest.skip("quarto is not on the path")
-    for study in "small", "pair", "rotary":
-        for folder in f"data/results/{study}", f"figures/{study}":
-            shutil.copytree(TEMPLATE / folder, project / folder)
+    for study in COMMITTED:
+        shutil.copytree(SMALL.with_name(study), project / "data/results" / study)
+    shutil.copytree(TEMPLATE / "figures", project / "figures")
     reports = "notebooks/report"
     shutil.copytree(TEMPLATE / reports, project / reports, dirs_exist_ok=True)
     assert verify(load_config())[1]
     page = (render([]) / "paper.html").read_text()
     drawn = {path.name for path in project.glob("figures/*/*.png")}
-    assert page.count("<img ") == len(drawn)
+    assert page.count("<img ") >= len(drawn) > 5 and "earlier protocol" not in page
     assert (project / "_output/paper.pdf").stat().st_size > 100_000
 
 
@@ -228,13 +257,13 @@ def test_the_tables_of_the_first_release_still_draw_and_give_no_verdict(project)
 def test_the_paper_refuses_a_rehearsal_a_moved_threshold_and_an_altered_table(project):
     with pytest.raises(StudyError, match="rehearsal"):
         render(["rehearse=true"])
-    copy = shutil.copytree(SMALL, project / "data/results/small")
+    copy = shutil.copytree(ACCOUNT, project / "data/results/account")
     rules = project / "params/verdicts.yaml"
     rules.write_text((kept := rules.read_text()).replace("above: 0.1,", "above: 0,"))
     with pytest.raises(StudyError, match=r"stale .*verdicts"):
         render([])
     rules.write_text(kept)
-    (copy / "1_scale/smollm2_135m_instruct/layers.csv").write_text("spearman\n1")
+    (copy / "0_workshop/gpt2/workshop_layers.csv").write_text("spearman\n1")
     with pytest.raises(StudyError, match=r"layers.csv is changed"):
         render([])
 
