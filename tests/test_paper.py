@@ -191,7 +191,11 @@ def test_tables_of_corrected_code_open_and_are_never_shown_as_new(project):
     assert asked.read("workshop_ladder").label.str.endswith("earlier protocol").all()
     assert asked.span("workshop_ladder", "gap", "gap < 9").data == "not run"
     assert set(asked.verdicts.verdict) == {"not run"}
-    withheld = [(published, "workshop_ladder"), (asked, "patching"), (asked, "ablation")]
+    withheld = [
+        (published, "workshop_ladder"),
+        (asked, "patching"),
+        (asked, "ablation"),
+    ]
     for paper, table in withheld:
         with pytest.raises(NotRun):
             paper.read(table)
