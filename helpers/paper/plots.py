@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from helpers.paper.markdown import named
 
@@ -173,6 +173,9 @@ def scores_and_spread(table: pd.DataFrame, panels: str = "label") -> Figure:
         bottom.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     grid[0, 0].set_ylabel("Held-out Spearman")
     grid[1, 0].set_ylabel("Spread")
+    grid[1, 0].yaxis.set_major_locator(LogLocator(subs=(1, 3), numticks=9))
+    grid[1, 0].yaxis.set_major_formatter("{x:g}")
+    grid[1, 0].minorticks_off()
     legend = grid[0, 0].get_legend_handles_labels()
     figure.legend(*legend, loc="outside lower center", ncols=3, frameon=False)
     sns.despine(figure)
