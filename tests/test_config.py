@@ -7,7 +7,7 @@ from transformers import AutoModelForCausalLM
 from helpers import StudyError
 from helpers.config import choices, load_config
 from helpers.models.architectures import block_parameters
-from helpers.models.checkpoints import _shape
+from helpers.models.checkpoints import shape_of
 from helpers.models.tiny import configuration
 from helpers.project import TEMPLATE
 from helpers.settings import WORKSHOP_LAYERS
@@ -126,4 +126,4 @@ def test_the_32b_shape_gives_the_published_parameter_count(full):
 )
 def test_shapes_match_the_vendors_configs(full, samples, name, folder):
     config = json.loads((samples / "model-files" / folder / "config.json").read_text())
-    assert _shape(folder, config) == full.models[name].shape
+    assert shape_of(folder, config) == full.models[name].shape

@@ -98,10 +98,10 @@ def test_training_that_was_interrupted_ends_with_the_same_weights(
     broken = maker(*settings)
 
     def crash(_):
-        if broken.progress.done == 3:
+        if broken.runtime.progress.done == 3:
             raise KeyboardInterrupt
 
-    broken.progress = Progress(crash)
+    broken.runtime.progress = Progress(crash)
     with pytest.raises(KeyboardInterrupt):
         broken.runtime.train()
     batches = []

@@ -153,7 +153,7 @@ def test_the_same_source_shows_either_outcome(project, holds, verdict):
     invent(project, holds)
     text = words(Paper())
     found = re.findall(r"planned models: \*\*(.*?)\*\*", text)
-    untestable = 0 if holds else 9  # the rules about a gap that is then not there
+    untestable = 0 if holds else 10  # the rules about a gap that is then not there
     assert found.count("not testable") == untestable
     assert found.count(verdict) == RULES - untestable
     assert f"is “{verdict}” for {RULES - untestable}" in text and not faults(text)

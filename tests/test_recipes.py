@@ -47,7 +47,7 @@ def extended(project):
 @pytest.mark.skipif(not shutil.which("quarto"), reason="quarto is not on the path")
 def test_a_new_notebook_gets_its_figure_and_verdict_into_the_paper(extended):
     assert run_study(extended) == []
-    assert [path.name for path in extended.results.iterdir()] == ["8_last_token"]
+    assert [path.name for path in extended.layout.results.iterdir()] == ["8_last_token"]
     page = (render(["study=tiny"]) / "paper.html").read_text()
     assert page.count("<img ") == 1
     verdict = page.rpartition("Depth can be read from the last token")[2]
@@ -59,7 +59,7 @@ def test_a_missing_measure_is_an_error_and_no_verdict(extended):
     path = extended.project / "notebooks/8_last_token.ipynb"
     write_notebook(path, PARAMETERS, forgetful)
     assert "needs the measure last_token_score" in execute(extended, path.stem, "tiny")
-    assert not extended.results.exists()
+    assert not extended.layout.results.exists()
 
 
 def test_a_new_pass_is_one_file(project, monkeypatch):

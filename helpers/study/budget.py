@@ -8,8 +8,14 @@ from helpers.study.plan import Plan
 
 
 def _judged(config: Config, notebooks: list[str]) -> set[str]:
-    """List the models that the rules of some notebooks name."""
+    """The models that the rules of some notebooks name.
+
+    A rule that a study with no traces can settle is no reason to pay for a model's.
+    """
     claims = [c for c in config.verdicts.values() if c.notebook in notebooks]
+    names = {claim.study for claim in claims}
+    studies = {name: load_config([f"study={name}"]).study for name in names}
+    claims = [claim for claim in claims if studies[claim.study].traces != 0]
     return {model for claim in claims for model in claim.models}
 
 
