@@ -72,6 +72,14 @@ def test_every_kind_of_file_and_a_folder_of_batches(tmp_path):
         ({"logits": T[0]}, "`array`: logits"),
         ({"mlp": T[0], "resid": T[1]}, "`array`: mlp, resid"),
         ({"seed_1": T[0], "seed_2": T[1]}, "may not be layers"),
+        ({"qwen_7b": T[0], "qwen_14b": T[1]}, "may not be layers"),
+        ({"a_1": T[0], "a_2": T[1, :, :2]}, "may not be layers"),
+        ({"masked_mean": T[0], "embeddings": T[1]}, "`array`: masked_mean, embeddings"),
+        ({"attention": T[0], "mlp": T[1]}, "`array`: attention, mlp"),
+        ({"layer_1": T[0, :3], "layer_2": T[1, :3]}, "do not join"),
+        ({"h": T[:4].swapaxes(0, 1), "padding_mask": IDS > 20}, "attention_mask"),
+        ({"h": T[:4].swapaxes(0, 1), "input_ids": IDS.clamp(max=21)}, "attention_mask"),
+        ({"h": T[:4].swapaxes(0, 1), "lengths": [4, 4, 3, 2, 4, 1]}, "attention_mask"),
         ({-1: T[0], 5: T[1]}, "`layer`: -1, 5"),
     ],
 )
@@ -108,6 +116,12 @@ PER_TOKEN = {
     "a mask": {"hidden_states": (0 * TOKENS, TOKENS), "attention_mask": MASK.long()},
     "a mask on the left": {"h": LEFT, "attention_mask": MASK.flip(1)},
     "four axes": {"h": torch.stack([0 * TOKENS, TOKENS]), "mask": MASK},
+    "batches with masks": {
+        f"{name}_{k}": x[k : k + 2]
+        for k in (0, 2, 4)
+        for name, x in [("hidden", TOKENS), ("mask", MASK)]
+    },
+    "one for each row": {f"sample_{k}": x[None] for k, x in enumerate(RAGGED)},
     "ragged": {"h": RAGGED},
     "ragged, by layer": {"h": [torch.stack([0 * x, x]) for x in RAGGED]},
 }
@@ -127,6 +141,24 @@ def test_tokens_are_pooled_without_their_padding(tmp_path, name):
     for pool, states in expected.items():
         np.testing.assert_allclose(saved.states(saved.layer(), pool), states, atol=1e-6)
     assert saved.lengths(saved.layer()).tolist() == LENGTHS
+
+
+@pytest.mark.parametrize("tokens", [IDS, [["a"] * 4] * 6])
+def test_saved_tokens_show_their_axis_and_equal_lengths_show_nothing(tmp_path, tokens):
+    torch.save({"h": TOKENS[:, :4], "tokens": tokens}, tmp_path / "a.pt")
+    saved = Activations(tmp_path / "a.pt", 6)
+    assert saved.layers == ["0"] and saved.lengths("0") is None
+
+
+def test_depths_saved_with_each_layer_do_not_make_the_layers_rows(tmp_path):
+    layers = {k: {"h": T[k], "depths": torch.arange(6)} for k in (2, 4)}
+    for k, saved in layers.items():
+        torch.save(saved, tmp_path / f"layer_{k}.pt")
+    saved = Activations(tmp_path)
+    assert (saved.rows, saved.layers) == (6, ["2", "4"])
+    torch.save(layers, tmp_path / "bare.pt")
+    with pytest.raises(StudyError, match="layers or batches"):
+        Activations(tmp_path / "bare.pt")
 
 
 def test_depths_that_disagree_with_the_task_file_are_an_error(tmp_path):

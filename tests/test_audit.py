@@ -68,3 +68,12 @@ def test_tight_classes_are_not_taken_for_copies():
     rng = np.random.default_rng(0)
     states = np.outer(np.arange(200) % 5, rng.normal(size=64))
     assert len(set(copies_among(states + 0.01 * rng.normal(size=states.shape)))) == 200
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_near_copies_share_a_group_however_often_one_prompt_is_repeated(seed):
+    rng = np.random.default_rng(seed)
+    shares = 1 / np.arange(1, 41)
+    which = rng.choice(40, 400, p=shares / shares.sum())
+    states = rng.normal(size=(40, 64))[which] * (1 + 0.004 * rng.normal(size=(400, 64)))
+    assert (copies_among(states) == pd.factorize(which)[0]).all()

@@ -4,6 +4,7 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
+from huggingface_hub.utils import _shared_blobs
 
 from helpers import StudyError
 from helpers.config import load_config
@@ -68,3 +69,22 @@ def test_weights_stay_unless_asked_and_done_and_a_full_disk_is_named(
     with pytest.raises(StudyError, match="GB more than is free"):
         fetcher.before("r1_llama_70b")
     assert len(disk.fetched) == 2
+
+
+def test_weights_that_two_models_share_stay_until_both_are_dropped(disk):
+    first, second = (model.settings for model in disk.models[2:4])
+    for model in first, second:
+        downloads.fetch(model.id, "abc")
+        blob = downloads._cached(model.id) / "blobs/1"
+        blob.write_bytes(b"weights")
+        _shared_blobs.publish_blob_to_shared_store(
+            blob_path=blob,
+            xet_hash="a" * 64,
+            cache_dir=downloads.cache(),
+            expected_size=7,
+        )
+    payload = blob.resolve()
+    downloads.drop(first.id, "abc")
+    assert blob.is_symlink() and blob.read_bytes() == b"weights"
+    downloads.drop(second.id, "abc")
+    assert not payload.exists() and downloads.missing_bytes(second, second.shape) > 1e11

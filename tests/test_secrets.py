@@ -74,7 +74,9 @@ def test_nothing_that_a_run_saves_holds_a_secret(project, server):
         address,
         "serve=vllm",
         "serve.environment.HF_TOKEN=hunter2",
-        "serve.arguments=[--api-key,hunter2]",
+        "serve.environment.AWS_SECRET_ACCESS_KEY=hunter2",
+        "+machine.slurm.slurm_setup=['export A=hunter2']",
+        "serve.arguments=[--api-key,other,hunter2]",
     )
     remember(config)
     cells = ["study = ''\nmodel = ''\noverrides = []", "raise KeyError(overrides)"]

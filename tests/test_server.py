@@ -14,7 +14,8 @@ from conftest import maker
 
 from helpers import StudyError
 from helpers.config import load_config
-from helpers.config.overrides import token_arguments
+from helpers.config.arguments import token_arguments
+from helpers.config.overrides import recorded, trial
 from helpers.models import launcher
 from helpers.models import server as remote
 from helpers.models.generation import generate
@@ -258,6 +259,10 @@ def test_a_trace_that_times_out_keeps_its_tokens_even_between_runs(project, loop
         ("--kv_cache_dtype=fp8 --max-num-seqs 3", "--kv-cache-dtype fp8"),
         ("--cache-type-k q4_0 -ngl 99", "--cache-type-k q4_0"),
         ("--lora /home/me/a.gguf --a-new-flag", "--a-new-flag --lora a.gguf"),
+        ("--model gguf/{model}-Q4.gguf", "--model gguf/{model}-Q4.gguf"),
+        ("--lora a/{model}.gguf", "--lora a/{model}.gguf"),
+        ("--load-format dummy --log-file a", "--load-format dummy"),
+        ("--logit-bias 15-inf", "--logit-bias 15-inf"),
         ("--gpu-memory-utilization 0.9 --enforce-eager --api-key abc", ""),
     ],
 )
@@ -265,6 +270,22 @@ def test_only_arguments_that_can_change_tokens_are_in_the_label(more, label):
     for name in "vllm", "llama_cpp":
         own = load_config([f"serve={name}"]).serve.arguments
         assert token_arguments([*own, *more.split()]) == label
+
+
+def test_a_manifest_keeps_the_arguments_that_give_its_label():
+    def label(overrides):
+        return load_config(overrides).models["r1_qwen_7b"].server.label
+
+    plain = ["study=full", "serve=vllm"]
+    assert recorded([*plain, "serve.arguments=[serve,'{id}',--port,1]"]) == plain
+    other = [
+        *plain,
+        "serve.arguments=[serve,/me/awq,--api-key,hunter1,hunter2,--seed,1]",
+    ]
+    kept = recorded(other)
+    assert label(kept) == label(other) == "vllm --seed 1 serve awq"
+    assert trial(kept) != trial(plain) and recorded(kept) == kept
+    assert "hunter" not in str(kept) and "/me" not in str(kept)
 
 
 def test_other_arguments_give_other_traces_and_forgetting_them_stops(llama):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from helpers.config.arguments import token_arguments
 from helpers.config.composition import (
     choices,
     composed,
@@ -13,7 +14,6 @@ from helpers.config.composition import (
     split,
     validated,
 )
-from helpers.config.overrides import token_arguments
 from helpers.config.rehearsal import rehearsed
 from helpers.errors import unknown
 from helpers.models.architectures import architecture

@@ -95,7 +95,9 @@ def patched(base: dict, patch: dict) -> Any:
     try:
         return OmegaConf.to_container(OmegaConf.merge(base, patch))
     except (OmegaConfBaseException, TypeError, ValueError) as error:
-        raise StudyError(f"Cannot apply {', '.join(patch)}: {one_line(error)}") from None
+        raise StudyError(
+            f"Cannot apply {', '.join(patch)}: {one_line(error)}"
+        ) from None
 
 
 def _explain(error: ValidationError) -> StudyError:

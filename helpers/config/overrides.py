@@ -1,11 +1,14 @@
 """The one table of what each setting can change."""
 
+import json
 import os
-import re
 from enum import Enum
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from hydra.core.override_parser.overrides_parser import OverridesParser
+
+from helpers.config.arguments import public_arguments, token_arguments
 from helpers.redaction import redacted, without_address
 
 
@@ -31,7 +34,7 @@ PATTERNS = {
     Effect.LOCAL: [
         *("root", "datasets", "stage", "model", "notebook", "variant", "regenerate"),
         *("machine", "machine.*", "submission*", "serve.program"),
-        # A model's `server.arguments` records those of these that change tokens.
+        # The arguments are recorded all the same if some of them change tokens.
         *("serve.arguments*", "serve.environment*"),
     ],
     Effect.CHOICE: [
@@ -43,19 +46,9 @@ PATTERNS = {
     ],
     Effect.EXTENT: ["study.name", "study.shard", "study.tasks", "study.replications"],
 }
-# Flags of a server that say where and how fast it works, and change no token.
-NEUTRAL_FLAG = re.compile(
-    r"host|port|uds|ssl|api-key|hf-token|log|verbose|quiet|metrics|ui$|timeout|delay"
-    r"|served-model-name|alias|download|load-format|thread|parallel|memory|swap"
-    r"|max-num|max-model-len|ctx-size|batch|eager|prefix-cach|chunked|gpu-layers|mmap"
-    r"|^-(v|t|c|b|ub|np|ngl|tp)$"
-)
-# Values that only spell out what the study assumes of any server.
-NEUTRAL_VALUES = (
-    "--generation-config vllm",
-    "--cache-type-k f32",
-    "--cache-type-v f32",
-)
+ARGUMENTS = "serve.arguments"
+# These are free text for another program, which can hold any secret. None is saved.
+PRIVATE = ("serve.environment", "machine.slurm")
 
 
 def effect(key: str) -> Effect:
@@ -84,49 +77,49 @@ def _public_path(project: Path, written: str) -> str:
     return path.name
 
 
+def _arguments(override: str) -> list[str]:
+    """The list that an override of `serve.arguments` gives."""
+    value = OverridesParser.create().parse_override(override).value()
+    return list(map(str, value)) if isinstance(value, list) else []
+
+
+def _changes_tokens(override: str) -> bool:
+    """Whether an override gives a server arguments that are part of the traces' key."""
+    return key_of(override) == ARGUMENTS and bool(token_arguments(_arguments(override)))
+
+
 def recorded(overrides: list[str], project: Path | None = None) -> list[str]:
     """The overrides that a manifest keeps. Given the project, no path is local."""
     kept = []
     for override in overrides:
-        if effect(key := key_of(override)) is Effect.LOCAL:
+        key = key_of(override)
+        if effect(key) is Effect.LOCAL and not _changes_tokens(override):
             continue
         value = override.partition("=")[2]
         if project and is_path(override):
             value = _public_path(project, value.strip("'\""))
-        kept.append(without_secrets(f"{key}={value}"))
+        kept.append(f"{key}={value}")
+    return without_secrets(kept)
+
+
+def without_secrets(overrides: list[str]) -> list[str]:
+    """The overrides with no address, key or password, as Hydra can still read them."""
+    kept = []
+    for override in map(without_address, overrides):
+        key = key_of(override)
+        if key == ARGUMENTS:
+            words = public_arguments(_arguments(override))
+            kept.append(f"{key}={json.dumps(words, ensure_ascii=False)}")
+        elif not key.startswith(PRIVATE):
+            kept.append(redacted(override) if key.startswith("serve") else override)
     return kept
-
-
-def without_secrets(override: str) -> str:
-    """An override with no address, key or password, which Hydra can still read."""
-    override = without_address(override)
-    return redacted(override) if key_of(override).startswith("serve") else override
 
 
 def trial(overrides: list[str]) -> list[str]:
     """The overrides that change a table, in a fixed order."""
     changing = Effect.EXTENT, Effect.VALUES
-    return sorted(each for each in overrides if effect(key_of(each)) in changing)
-
-
-def token_arguments(arguments: list[str]) -> str:
-    """The flags of a server that can change its tokens, as they stand in a label.
-
-    A flag counts unless it is known to be harmless, or its value is a field such as
-    `{id}`, which is in the traces' key already. A path is cut to its last part.
-    """
-    options: list[list[str]] = []
-    for argument in arguments:
-        if re.match(r"--?[A-Za-z]", argument):
-            options.append(argument.split("=", 1))
-        elif options:
-            options[-1].append(argument)
-    found = set()
-    for flag, *values in options:
-        flag = flag.replace("_", "-")
-        values = [Path(v).name if Path(v).is_absolute() else v for v in values]
-        option = " ".join([flag, *values])
-        has_field = re.search(r"\{\w+\}", option)
-        if not (NEUTRAL_FLAG.search(flag) or has_field or option in NEUTRAL_VALUES):
-            found.add(redacted(option))
-    return " ".join(sorted(found))
+    return sorted(
+        override
+        for override in overrides
+        if effect(key_of(override)) in changing or _changes_tokens(override)
+    )

@@ -1,5 +1,7 @@
 """A checkpoint's weights in the hub's cache: their size, fetching and dropping them."""
 
+from contextlib import suppress
+from fnmatch import fnmatch
 from pathlib import Path
 
 import huggingface_hub
@@ -29,7 +31,10 @@ def missing_bytes(model: ModelSettings, shape: Shape) -> float:
     """About how much of a checkpoint, taken to be in bf16, is still to download."""
     if not is_on_hub(model):
         return 0
-    have = sum(blob.stat().st_size for blob in _cached(model.id).glob("blobs/*"))
+    have = 0
+    for blob in _cached(model.id).glob("blobs/*"):
+        with suppress(FileNotFoundError):  # a download renames its file as it ends
+            have += blob.stat().st_size
     # The estimate counts tied embeddings twice, and they are stored once.
     lacking = weight_bytes(shape, "bf16") - have
     return lacking if lacking > 2 * shape.vocab * shape.hidden else 0
@@ -42,6 +47,9 @@ def fetch(id: str, revision: str) -> None:
 
 def drop(id: str, revision: str) -> None:
     """Delete a checkpoint's weights from the cache. Its other files stay."""
-    for link in (_cached(id) / "snapshots" / revision).glob(WEIGHTS):
-        link.resolve().unlink(missing_ok=True)
-        link.unlink(missing_ok=True)
+    if not _cached(id).exists():
+        return
+    scan = huggingface_hub.scan_cache_dir(cache())
+    revisions = [r for repo in scan.repos if repo.repo_id == id for r in repo.revisions]
+    files = [file for r in revisions if r.commit_hash == revision for file in r.files]
+    scan.delete_files(*[f for f in files if fnmatch(f.file_name, WEIGHTS)]).execute()

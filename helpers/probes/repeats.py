@@ -17,8 +17,9 @@ TOLERANCE = 1e-4
 # Lower precisions change it by far more, and by no fixed amount. Rows are near copies
 # if every other row is this many times as far from them as they are from one another.
 ISOLATION = 2.5
-# A set of near copies is at most this share of the rows. A larger one is a class.
-LARGEST_SHARE = 1 / 15
+# A few large sets of rows are classes. Sets are of copies if each holds at most one
+# part in this many of the rows, or if there are at least this many sets.
+FEWEST_SETS = 15
 MOST_NEIGHBOURS = 256
 COARSE = 8  # directions that are enough to find exact copies
 SKETCH = 64  # random directions along which rows are compared
@@ -38,9 +39,20 @@ def merged(groups: np.ndarray, copies: ArrayLike) -> np.ndarray:
     return _components(count + copy.max() + 1, groups, count + copy)[groups]
 
 
+def _tight_sets(distances: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """Labels (points,) of sets of any size, if one gap in distance parts many."""
+    ordered = np.sort(distances, axis=None)
+    for gap in np.flatnonzero(ordered[1:] > ISOLATION * ordered[:-1])[::-1]:
+        first, rank = (distances <= ordered[gap]).nonzero()
+        labels = _components(len(distances), first, neighbours[first, rank])
+        if (np.bincount(labels) > 1).sum() >= FEWEST_SETS:
+            return labels
+    return np.arange(len(distances))
+
+
 def _near_copies(points: np.ndarray) -> np.ndarray:
     """A label for each point (points,) that only its isolated neighbours share."""
-    count = min(int(LARGEST_SHARE * len(points)), MOST_NEIGHBOURS)
+    count = min(len(points) // FEWEST_SETS, MOST_NEIGHBOURS)
     if count < 2:
         return np.arange(len(points))
     distances, neighbours = NearestNeighbors(n_neighbors=count).fit(points).kneighbors()
@@ -50,7 +62,8 @@ def _near_copies(points: np.ndarray) -> np.ndarray:
     first, rank = is_copy.nonzero()
     shape = len(points), len(points)
     links = coo_array((np.ones(len(first)), (first, neighbours[first, rank])), shape)
-    return connected_components(links * links.T, directed=False)[1]
+    small_sets = connected_components(links * links.T, directed=False)[1]
+    return merged(small_sets, _tight_sets(distances, neighbours))
 
 
 def copies_among(states: np.ndarray, graphs: np.ndarray | None = None) -> np.ndarray:

@@ -44,7 +44,7 @@ def _parameters(config: Config, notebook: str, model: str) -> dict[str, object]:
         parameters["notebook"] = notebook
     overrides = [o for o in config.overrides if not o.startswith(CHOICES)]
     # A notebook is saved with its parameters, and reads only what is stored already.
-    return {**parameters, "overrides": list(map(without_secrets, overrides))}
+    return {**parameters, "overrides": without_secrets(overrides)}
 
 
 def execute(config: Config, notebook: str, model: str) -> str | None:

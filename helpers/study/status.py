@@ -26,9 +26,7 @@ MOST_GRADED = 2000  # traces of one task, which keeps a summary quick
 def remember(config: Config) -> None:
     """Keep a run's overrides, so that another terminal need not repeat them."""
     kept = [o for o in config.overrides if key_of(o) not in ("root", "stage")]
-    write_record(
-        config.layout.last_run, {"overrides": list(map(without_secrets, kept))}
-    )
+    write_record(config.layout.last_run, {"overrides": without_secrets(kept)})
 
 
 def last_overrides(layout: Layout) -> list[str]:

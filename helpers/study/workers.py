@@ -16,6 +16,7 @@ from helpers.environment import cores
 from helpers.errors import StudyError
 from helpers.jobs.entries import ModelStore
 from helpers.jobs.needs import model_jobs
+from helpers.passes.base import Pass
 from helpers.settings import Config
 from helpers.study.fetching import Fetcher
 from helpers.study.passes import passes
@@ -92,7 +93,8 @@ def _local(config: Config, models: list[ModelStore]) -> dict[str, str | None]:
     ids = [stored.model.settings.id for stored in models]
     models = sorted(models, key=lambda stored: ids.index(stored.model.settings.id))
     fetched = [stored.model for stored in models if _reads_weights(stored)]
-    fetcher = Fetcher(fetched, config.machine.drop_weights)
+    is_last_use = Pass.stage in config.part.passes  # no later stage reads the weights
+    fetcher = Fetcher(fetched, config.machine.drop_weights and is_last_use)
 
     def job(name: str, mine: list[str]) -> str | None:
         try:

@@ -5,21 +5,19 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from torch import Tensor
 
 from helpers.analysis.activations.arrays import (
     Piece,
-    beside,
     by_layer,
     chosen_family,
     joined,
 )
 from helpers.analysis.activations.files import contents
+from helpers.analysis.activations.padding import has_tokens, mask_of
 from helpers.analysis.activations.pooling import POOLS, TokenStates, pooled
 from helpers.errors import StudyError, unknown
 from helpers.probes.arrays import as_array
 
-MOST_LAYERS = 130  # a longer axis is one of tokens
 WORD_START = " Ġ▁Ċ\n"  # how tokenizers write the space before a word
 
 
@@ -53,7 +51,8 @@ class Activations:
         self.depths = joined(self._contents, "depths?")
         if rows is None and self.depths is None:
             raise StudyError(
-                f"{path} has no depths beside its states. Give a task file."
+                f"{path} has no depths beside its states, or has the same ones under "
+                "numbers that could be layers or batches. Give a task file."
             )
         self.rows = rows or len(self.depths or ())
         self._tokens = joined(self._contents, "tokens|str_tokens")
@@ -68,22 +67,6 @@ class Activations:
         self._markers = self._marked(markers)
         self.pools = self._possible_pools()
         self._pooled = lru_cache(1)(self._pool_layer)
-
-    def _mask(self, piece: Piece, size: Sequence[int]) -> Tensor | None:
-        """The mask of shape (rows, tokens) that was saved with a piece, if any."""
-        masks = beside(self._contents, piece, r"\w*mask\w*")
-        masks = [m for m in masks if isinstance(m, Tensor) and m.shape == tuple(size)]
-        if masks[1:] and not all(mask.equal(masks[0]) for mask in masks):
-            raise StudyError(f"Several masks could be that of {piece.name}. Keep one.")
-        return masks[0] if masks else None
-
-    def _has_tokens(self, piece: Piece) -> bool:
-        """Whether the middle axis of (rows, k, hidden) is one of tokens."""
-        x = piece.values
-        ids = beside(self._contents, piece, r"\w*(ids|mask)\w*")
-        has_ids = any(getattr(each, "shape", None) == x.shape[:2] for each in ids)
-        is_said = self._by_token or has_ids or x.shape[1] > MOST_LAYERS
-        return is_said or not x[:, [0, -1]].any(2).all()  # padding is at either end
 
     def _split(
         self, numbered: dict[int | None, list[Piece]]
@@ -108,7 +91,8 @@ class Activations:
         rows = self.rows
         if shape[0] == rows and len(shape) == 2:
             return None
-        if shape[0] == rows and len(shape) == 3 and self._has_tokens(first):
+        is_one_axis = shape[0] == rows and len(shape) == 3
+        if is_one_axis and (self._by_token or has_tokens(self._contents, pieces)):
             return None
         where = f"{first.name or 'The array'} has shape {shape}"
         if len(shape) in (3, 4) and shape[:2] == (rows, rows):
@@ -138,7 +122,7 @@ class Activations:
         first = self._layers[self.layers[-1]][0]
         if first.values.ndim == 2:
             return []
-        has_mask = self._mask(first, first.values.shape[:2]) is not None
+        has_mask = mask_of(self._contents, first) is not None
         pools = ["mean", "padded", "last"] if has_mask else ["padded", "mean", "last"]
         return pools if self._markers is None else [*pools, "thinking"]
 
@@ -167,7 +151,7 @@ class Activations:
 
     def _pool_layer(self, layer: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
         batches = [
-            TokenStates(piece.values, self._mask(piece, piece.values.shape[:2]))
+            TokenStates(piece.values, mask_of(self._contents, piece))
             for piece in self._layers[layer]
         ]
         return pooled(batches, self._markers, f"pooling layer {layer}")
@@ -190,10 +174,16 @@ class Activations:
         return np.ones(self.rows, bool)
 
     def lengths(self, layer: str) -> np.ndarray | None:
-        """Each row's number of tokens (rows,), if the file shows it."""
+        """Each row's number of tokens (rows,), if the file shows it.
+
+        Rows that all fill their places may have been padded or cut, and show nothing.
+        """
         if self.pools:
-            return self._pooled(layer)[1]
-        return np.array(list(map(len, self._markers))) if self._markers else None
+            counts = self._pooled(layer)[1]
+        else:
+            saved = joined(self._contents, "lengths")
+            counts = np.array(saved or list(map(len, self._markers or [])))
+        return counts if counts.shape == (self.rows,) and np.ptp(counts) else None
 
 
 def read_activations(path: Path | str, rows: int) -> dict[str, np.ndarray]:

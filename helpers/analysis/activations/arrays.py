@@ -19,13 +19,20 @@ from helpers.errors import StudyError, unknown
 NUMBER = re.compile(r"((?:(?<![A-Za-z0-9])-)?\d+)")
 # These are saved beside states, and are read as states only if they are asked for.
 EXTRAS = re.compile(
-    r"(?i)mask|(?<![a-z])(attentions?|attn|ids|labels?|targets?|depths?|logits|scores|"
-    r"(log_?)?probs|distances|lengths|positions|metadata)(?![a-z]|_out)"
+    r"(?i)masks?(?![a-z])|(?<![a-z])(attentions?|attn|ids|labels?|targets?|depths?|"
+    r"logits|scores|(log_?)?probs|distances|lengths|positions|metadata)(?![a-z]|_out)"
 )
 LAYER = re.compile(r"(?i)(layer|block|activation)s?[\W_]*$")
+LAYER_NUMBER = re.compile(r"(?i)(?:layer|block)s?[\W_]*(\d+)")
+BATCH = re.compile(r"(?i)batch|chunk|shard|part")
+MODEL_SIZE = re.compile(r"(?i)\d[bm](?![a-z])")
 NOT_LAYERS = re.compile(
     r"(?i)(seed|step|epoch|run|fold|head|checkpoint|model)s?[\W_]*$"
 )
+
+
+def _numbers(name: str) -> tuple[int, ...]:
+    return tuple(map(int, NUMBER.findall(name)))
 
 
 @dataclass(frozen=True)
@@ -37,7 +44,7 @@ class Piece:
 
     @property
     def numbers(self) -> tuple[int, ...]:
-        return tuple(map(int, NUMBER.findall(self.name)))
+        return _numbers(self.name)
 
     @property
     def family(self) -> str:
@@ -98,6 +105,8 @@ def chosen_family(
     likely = [name for name in named if not EXTRAS.search(name)]
     if not named:
         raise StudyError(f"It holds no array of floats of shape ({rows}, hidden).")
+    shapes = {named[name][0].values.shape for name in likely}
+    likely = [name for name in named if named[name][0].values.shape in shapes]
     if len(likely) != 1:
         raise StudyError(
             f"It is not clear which array holds the states. Choose one with the option "
@@ -111,6 +120,12 @@ def _label(piece: Piece, place: int) -> str:
     return NUMBER.split(piece.name)[2 * place]
 
 
+def _is_one_layer(batches: list[Piece], rows: int) -> bool:
+    """Whether these have all the rows between them, and name no two layers."""
+    layers = {tuple(LAYER_NUMBER.findall(batch.name)) for batch in batches}
+    return len(layers) == 1 and sum(len(batch.values) for batch in batches) == rows
+
+
 def by_layer(pieces: list[Piece], rows: int) -> dict[int | None, list[Piece]]:
     """A family's batches, in order, under each layer's number, or under None."""
     first = pieces[0]
@@ -121,7 +136,7 @@ def by_layer(pieces: list[Piece], rows: int) -> dict[int | None, list[Piece]]:
         groups = defaultdict(list)
         for piece in pieces:
             groups[None if place is None else piece.numbers[place]].append(piece)
-        if all(sum(len(p.values) for p in own) == rows for own in groups.values()):
+        if all(_is_one_layer(own, rows) for own in groups.values()):
             readings[place] = groups
     if len(readings) > 1:
         readings = {
@@ -140,34 +155,55 @@ def by_layer(pieces: list[Piece], rows: int) -> dict[int | None, list[Piece]]:
             "every batch present and numbered in the order of its rows."
         )
     [(place, layers)] = readings.items()
-    if place is not None and NOT_LAYERS.search(_label(first, place)):
+    if place is None:
+        return layers
+    has_widths = len({piece.values.shape[-1] for piece in pieces}) > 1
+    sizes_named = {tuple(MODEL_SIZE.findall(piece.name)) for piece in pieces}
+    if has_widths or len(sizes_named) > 1 or NOT_LAYERS.search(_label(first, place)):
         names = ", ".join(piece.name for piece in pieces)
         raise StudyError(f"These may not be layers. Choose one with `array`: {names}.")
     return dict(sorted(layers.items()))
 
 
-def beside(contents: dict[str, Any], piece: Piece, pattern: str) -> list[Any]:
-    """The values whose last name matches, in the nearest place around a piece."""
+def beside(contents: dict[str, Any], piece: Piece, pattern: str) -> dict[str, Any]:
+    """The values whose last name matches, in the nearest place around a piece.
+
+    Of several that are numbered as batches are, only the piece's own is returned.
+    """
     place = piece.name
     while place:
         place = place.rpartition("/")[0]
-        found = [
-            value
+        found = {
+            name: value
             for name, value in contents.items()
             if name.startswith(f"{place}/".lstrip("/"))
             and re.fullmatch(pattern, name.rpartition("/")[2], re.IGNORECASE)
-        ]
+        }
+        own = {
+            name: value
+            for name, value in found.items()
+            if _numbers(name) and _numbers(name)[-1:] == piece.numbers[-1:]
+        }
         if found:
-            return found
-    return []
+            return own or found
+    return {}
 
 
 def joined(contents: dict[str, Any], pattern: str) -> list | None:
-    """One value for each row, from the one list or the batches whose name matches."""
+    """One value for each row, from the one list or the batches whose name matches.
+
+    Equal lists under bare numbers could be of layers or of batches, and give None.
+    """
     names = [n for n in contents if re.fullmatch(pattern, n.rpartition("/")[2], re.I)]
+    names = [name for name in names if getattr(contents[name], "ndim", 1)]
     names = [name for name in names if hasattr(contents[name], "__len__")]
     if len({NUMBER.sub("#", name) for name in names}) != 1:
         return None
-    names.sort(key=lambda name: list(map(int, NUMBER.findall(name))))
-    parts = [contents[name] for name in names]
-    return [v for p in parts for v in (p.tolist() if hasattr(p, "tolist") else p)]
+    names.sort(key=_numbers)
+    first_layer = LAYER_NUMBER.findall(names[0])
+    saved = [contents[n] for n in names if LAYER_NUMBER.findall(n) == first_layer]
+    parts = [part.tolist() if hasattr(part, "tolist") else part for part in saved]
+    is_repeated = len(parts) > 1 and len(set(map(str, parts))) == 1
+    if is_repeated and not BATCH.search(names[0]):
+        return None
+    return [value for part in parts for value in part]
