@@ -105,14 +105,14 @@ def _level_shuffled(rng: Rng, count: int) -> dict:
     return world
 
 
-def _small_proofs(rng: Rng, count: int) -> dict:
-    """Proofs of three to seven statements, as ProofWriter's mostly are."""
+def _small_proofs(rng: Rng, count: int, kind: str, most: int) -> dict:
+    """Proofs of three statements or more. ProofWriter's mostly have up to seven."""
     graphs = []
-    for size in rng.integers(3, 8, count):
+    for size in rng.integers(3, most + 1, count):
         graph = nx.empty_graph(size, nx.DiGraph)
         graph.add_edges_from((k, rng.integers(k + 1, size)) for k in range(size - 1))
         graphs.append(graph)
-    return {"states": codes.graph_code(rng, graphs, "hyperbolic"), "target": graphs}
+    return {"states": codes.graph_code(rng, graphs, kind), "target": graphs}
 
 
 def _flat_with_ranks(rng: Rng, count: int) -> dict:
@@ -200,7 +200,15 @@ WORLDS = {
     ),
     "GPT-2 reading node addresses": World(_addresses, {"structure": "yes"}, GRAPHS),
     "Hyperbolic, on small proofs": World(
-        _small_proofs, {"curvature": "not testable"}, GRAPHS
+        partial(_small_proofs, kind="hyperbolic", most=7), {"curvature": "yes"}, GRAPHS
+    ),
+    "Flat, on small proofs": World(
+        partial(_small_proofs, kind="flat", most=7), {"curvature": "no"}, GRAPHS
+    ),
+    "Hyperbolic, on tiny proofs": World(
+        partial(_small_proofs, kind="hyperbolic", most=4),
+        {"curvature": "not testable"},
+        GRAPHS,
     ),
 }
 

@@ -43,11 +43,14 @@ def finished() -> pd.DataFrame:
 
 
 def add_repeat(repeat: int, root: Path) -> None:
-    """Judge every world once more, unless that repeat is done or under way."""
+    """Judge each world that a repeat lacks, unless that repeat is under way."""
     with suppress(Timeout), lock(repeat).acquire(blocking=False):
-        if (finished()["repeat"] == repeat).any():
+        table = finished()
+        done = set(table.world[table["repeat"] == repeat])
+        worlds = [world for world in WORLDS if world not in done]
+        if not worlds:
             return
-        found = [judged(world, repeat, root, SIZES)[COLUMNS] for world in WORLDS]
+        found = [judged(world, repeat, root, SIZES)[COLUMNS] for world in worlds]
         shutil.rmtree(root / "store/fits")
         with lock("table"):
             table = pd.concat([finished(), *found]).sort_values("repeat", kind="stable")

@@ -11,6 +11,7 @@ study: the cells of the notebooks that are tagged `evidence`, the probes and the
   compresses. Any few tokens do as well as thinking tokens, the text gives depth away,
   and proofs are laid out flat.
 - In `uneven`, the gap comes from rows of very different norms, and not from spread.
+- In `reversed`, the last token and the mean hold more depth than thinking tokens.
 - `above` and `below` are `real` with its effects shrunk to just either side of their
   margins.
 
@@ -41,11 +42,12 @@ from helpers.results.tables import Results
 from helpers.settings import Claim, Config
 from helpers.tasks.graphs import digraph
 
-WORLDS = ("real", "empty", "mimic", "uneven", "above", "below")
+WORLDS = ("real", "empty", "mimic", "uneven", "reversed", "above", "below")
 NEAR = ["workshop", "contrast", "scale", "training", "llama70b", "tokens", "markers"]
 NEAR += ["depth", "prompt_depth", "tree_curvature"]
 JUDGED = {  # where that is not every claim
     "uneven": ["workshop", "conditioning", "rescaling", "spread", "spread_rotary"],
+    "reversed": ["tokens"],
     "above": NEAR,
     "below": NEAR,
 }
@@ -57,6 +59,7 @@ TRUE_IN = {
         *("proof_structure", "tree_structure"),
     },
     "uneven": {"workshop", "conditioning"},
+    "reversed": set(),
     "below": set(),
 }
 # What sets the size of each effect: the scale of a block that collapses, the strength
@@ -182,6 +185,8 @@ class PlantedEntry:
             return self.matched_states()
         if self.job.traces:
             is_marked = pool == "thinking" or (pool, self.world) == ("random", "mimic")
+            if self.world == "reversed":
+                is_marked = not is_marked
             strength = (
                 THINKING.get(self.world, codes.STRONG) if is_marked else codes.WEAK
             )

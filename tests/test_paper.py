@@ -236,7 +236,7 @@ def test_the_committed_tables_verify_and_render(project):
         pytest.skip("quarto is not on the path")
     for study in COMMITTED:
         shutil.copytree(SMALL.with_name(study), project / "data/results" / study)
-    shutil.copytree(TEMPLATE / "figures", project / "figures")
+    shutil.copytree(TEMPLATE / "figures/account", project / "figures/account")
     reports = "notebooks/report"
     shutil.copytree(TEMPLATE / reports, project / reports, dirs_exist_ok=True)
     assert verify(load_config())[1]

@@ -48,6 +48,8 @@ def test_a_verdict_follows_what_was_planted(root, world, claims):
         "Noise, each row four times",
         "Each node's rank",
         "Hyperbolic, on small proofs",
+        "Flat, on small proofs",
+        "Hyperbolic, on tiny proofs",
         "Hyperbolic in 16 dimensions",
         "Flat with 60% noise, and ranks",
     ],

@@ -71,6 +71,6 @@ def test_a_new_pass_is_one_file(project, monkeypatch):
         helpers.passes, "__path__", [*helpers.passes.__path__, str(project)]
     )
     config = maker().model.config
-    table = maker().ensure(job).table()
+    table = maker().ensure(job).table().set_index("id")
     assert list(table) == ["block_1", "block_3"] and (table > 0).sum().sum() == 10
     assert Planner(config).cost("tiny", job).left == 0

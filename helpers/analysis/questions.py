@@ -136,7 +136,7 @@ def graph_measures(
     found = _compared(fit, states, dims=[GRAPH_DIM])
     stress = found.pop("stress").mean
     if "structure" not in found:
-        reason = Untestable("the ranks of two nodes fix their distance in these graphs")
+        reason = Untestable("the ranks of two nodes fix their distance in some fold")
         return {**found, **dict.fromkeys(["structure", *LEADS], reason)}
     lacks_structure = found["structure"].interval()["high"] < MARGINS["structure"]
     if lacks_structure or _has_leads(found):

@@ -78,13 +78,14 @@ class LoadedModel:
     @cached_property
     def _saved_config(self) -> Any:
         checks.refuse_adapter(self.source, self.revision)
-        return self._load(AutoConfig)
+        config = self._load(AutoConfig)
+        architecture(getattr(config, "text_config", config).model_type, self.source)
+        return config
 
     @cached_property
     def config(self) -> Any:
         """The transformers config, or that of the text blocks of a wrapper."""
         config = getattr(self._saved_config, "text_config", self._saved_config)
-        architecture(config.model_type, self.source)
         if self.rope_base:
             if "rope_theta" not in (getattr(config, "rope_parameters", None) or {}):
                 raise StudyError(f"{self.source} has no single rotary base to replace.")
