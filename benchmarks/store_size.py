@@ -37,7 +37,7 @@ def fill(config: Config) -> None:
     """Store a made-up trace for each problem."""
     [name] = config.models
     stored = ModelStore(Model(config, name))
-    stored.selections["chains"].keep(config, "chains")
+    stored.selections["chains"].keep()
     problems = stored.problems(TRACES)
     rng = np.random.default_rng(0)
 
