@@ -302,6 +302,7 @@ class Study(Settings):
     traces: NonNegativeInt | dict[str, NonNegativeInt] | None = None
     task_problems: PositiveInt
     mechanism_problems: PositiveInt
+    patching_problems: PositiveInt | None = None  # by default `mechanism_problems`
     max_new_tokens: PositiveInt
     shard: PositiveInt
     pool: Literal["mean", "last"] = "mean"

@@ -95,7 +95,7 @@ def patching(
 
 def _count(study: Study) -> int:
     """How many problems to patch. At least half are left to train the probe."""
-    return min(study.mechanism_problems, study.problems // 2)
+    return min(study.patching_problems or study.mechanism_problems, study.problems // 2)
 
 
 class Patching(Pass):

@@ -1,4 +1,4 @@
-fits: 100
+fits: 145
 fits_on_traces: 55
 reads:
   - {pass: prompts, task: workshop}

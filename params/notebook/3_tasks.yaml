@@ -1,4 +1,4 @@
-fits: 300
+fits: 400
 fits_on_traces: 100
 cut_order: 3
 reads:

@@ -9,6 +9,7 @@ study:
     4_geometry: *modes
     5_mechanism: *modes
   matched_task: chains_branched
+  replications: [prontoqa]
   tasks: [entailmentbank]
   tree_task: trees_irregular
   precisions:
@@ -19,6 +20,7 @@ study:
   skip_trace_controls: true
   task_problems: 100
   mechanism_problems: 20
+  patching_problems: 50
   max_new_tokens: 2000
   shard: 100
 lead_model: smollm3_3b_thinking
