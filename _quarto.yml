@@ -1,10 +1,11 @@
 project:
   output-dir: _output
-  render: [paper.qmd]
+  render: [paper.qmd, supplement.qmd]
   pre-render: study report  # runs notebooks/report/ into _report/
 notebook-links: false
 notebook-view: false
 bibliography: references.bib
+filters: [prose.lua]
 number-sections: true
 execute: {echo: false, warning: false, daemon: false}
 format:

@@ -9,7 +9,8 @@ PACKAGE = Path(__file__).parent
 # A wheel carries these files inside the package; a checkout has them beside it.
 TEMPLATE = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parent
 CALIBRATION = TEMPLATE / "data" / "calibration"
-FILES = ("params", "notebooks", "paper.qmd", "_quarto.yml", "references.bib")
+PAPER = ("paper.qmd", "supplement.qmd", "_quarto.yml", "prose.lua", "references.bib")
+FILES = ("params", "notebooks", *PAPER)
 
 
 def find_project() -> Path:

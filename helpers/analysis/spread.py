@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from helpers.project import CALIBRATION
 
@@ -61,14 +61,21 @@ class Curve:
         """The curve that benchmarks/spread_curve.py fitted, and that the rules test."""
         return cls(**json.loads(CURVE.read_text()))
 
+    def _middle(self, hidden: ArrayLike, rows: ArrayLike) -> np.ndarray:
+        middle = np.log(self.midpoint)
+        middle += self.width_power * np.log(np.divide(hidden, 1000))
+        return middle + self.rows_power * np.log(np.divide(rows, 1000))
+
     def __call__(
         self, spread: ArrayLike, hidden: ArrayLike, rows: ArrayLike
     ) -> ArrayLike:
-        middle = np.log(self.midpoint)
-        middle += self.width_power * np.log(np.divide(hidden, 1000))
-        middle += self.rows_power * np.log(np.divide(rows, 1000))
         size = np.log(np.maximum(spread, 1e-300))
-        return self.top * expit(self.steepness * (middle - size))
+        return self.top * expit(self.steepness * (self._middle(hidden, rows) - size))
+
+    def spread_for(self, score: float, hidden: int, rows: int) -> float:
+        """The spread at which the curve gives a score."""
+        size = self._middle(hidden, rows) - logit(score / self.top) / self.steepness
+        return float(np.exp(size))
 
 
 def predicted_score(states: np.ndarray, depths: ArrayLike) -> float:

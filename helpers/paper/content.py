@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,11 @@ from IPython.display import Markdown
 
 from helpers.analysis.verdicts import MIN_SEEDS
 from helpers.config import load_config
+from helpers.errors import StudyError
 from helpers.paper.cells import NotRun
-from helpers.paper.findings import Findings, picked, require_column
+from helpers.paper.findings import Findings, Tables, picked, require_column
 from helpers.paper.markdown import listed, spread, text
+from helpers.paper.prose import ABSENT, Absent
 from helpers.paper.runs import runs_table
 from helpers.project import CALIBRATION
 from helpers.results.comparison import OWN, differing_settings
@@ -22,7 +24,8 @@ from helpers.results.report import OVERRIDES
 from helpers.results.tables import Results, Take
 from helpers.settings import Claim, Config
 
-SMALL = 1e9  # parameters
+SMALL = 5e9  # parameters, below which a model is not pooled with those of 7B and above
+ANSWERS = ["answer", "estimate", "low", "high"]
 VERDICTS = ("supported", "against", "inconclusive", "not testable", "not run")
 ABOUT = ["model", "label", "parameters", "reasoning", "training"]
 
@@ -32,19 +35,23 @@ def paper_config() -> Config:
     return load_config(json.loads(os.environ.get(OVERRIDES, "[]")))
 
 
-class Paper:
+class Paper(Tables):
     """The results of the studies that the paper shows."""
 
     def __init__(self, config: Config | None = None) -> None:
+        super().__init__()
         self.config = config or paper_config()
         self.results = Results(
             [study.results for study in self.config.shown], self.config.rehearse
         )
         self._studies: dict[str, Findings] = {}
-        self._table = cache(self.results.table)
         self.models = self.results.models.reindex(columns=ABOUT)
         self.labels = dict(zip(self.models.model, self.models.label, strict=True))
-        self.verdicts = self.results.verdicts(self.config.verdicts)
+
+    @cached_property
+    def verdicts(self) -> pd.DataFrame:
+        """Every claim, judged as planned and on each other model."""
+        return self.results.verdicts(self.config.verdicts)
 
     def read(self, name: str, rows: str | None = None) -> pd.DataFrame:
         """Read a table over all models, or the rows that a query picks.
@@ -53,7 +60,7 @@ class Paper:
             NotRun: If there is no such row.
         """
         take: Take = "noted" if self.config.asked_studies else "sound"
-        table = picked(self._table(name, take=take), name, rows)
+        table = picked(self._table(name, None, take), name, rows)
         if table.empty:
             raise NotRun
         return table
@@ -77,6 +84,16 @@ class Paper:
         with suppress(NotRun):
             yield self.study(name)
 
+    def audit(self, name: str) -> pd.DataFrame | Absent:
+        """Read what `study audit --csv` wrote to `audits/NAME.csv` in the root."""
+        path = self.config.root / "audits" / f"{name}.csv"
+        if self.config.asked_studies or not path.exists():
+            return ABSENT
+        table = pd.read_csv(path, index_col=0)
+        if "rescaling" not in table.index or not set(ANSWERS) <= set(table):
+            raise StudyError(f"{path} is not an audit of depth by `study audit --csv`.")
+        return table
+
     def calibration(self, name: str) -> pd.DataFrame:
         """Read a table of made-up worlds, which a script in `benchmarks/` wrote."""
         path = CALIBRATION / f"{name}.csv"
@@ -91,7 +108,7 @@ class Paper:
 
         Without `models`, they are named only to tell two ranges apart.
         """
-        found = picked(self._table(table, take="sound"), table, rows)
+        found = picked(self._table(table, None, "sound"), table, rows)
         if found.empty:
             return Markdown("not run")
         require_column(found, table, column)

@@ -37,12 +37,14 @@ def number(value: float, digits: int = 3) -> str:
     return BLANK if pd.isna(value) else f"{value:z,.{digits}f}".replace("-", "−")
 
 
-def interval(table: pd.DataFrame, name: str | None = None) -> pd.Series:
+def interval(
+    table: pd.DataFrame, name: str | None = None, digits: int = 3
+) -> pd.Series:
     """Write a column with its `_low` and `_high`, or `estimate`, `low` and `high`."""
     names = (
         [name, f"{name}_low", f"{name}_high"] if name else ["estimate", "low", "high"]
     )
-    value, low, high = (table[column].map(number) for column in names)
+    value, low, high = (table[column].map(number, digits=digits) for column in names)
     return (value + " [" + low + ", " + high + "]").mask(value == BLANK, BLANK)
 
 

@@ -32,25 +32,25 @@ INTERVAL = {"estimator": "median", "errorbar": ("pi", 100)}
 sns.set_theme("paper", "ticks", font_scale=0.85, rc={"figure.dpi": 120})
 
 
-def _plain(value: object) -> str:
+def plain(value: object) -> str:
     """Make a name readable, and keep matplotlib from taking it for mathematics."""
     return named(value).replace("$", r"\$")
 
 
 def name_model(table: pd.DataFrame) -> None:
     """Title the current figure with the one model that a table is about."""
-    plt.gcf().suptitle(_plain(table.label.iloc[0]), y=1.02, va="bottom", size=9)
+    plt.gcf().suptitle(plain(table.label.iloc[0]), y=1.02, va="bottom", size=9)
 
 
 def _with_ends(table: pd.DataFrame, value: str, names: list[str]) -> pd.DataFrame:
     """Repeat each row for both ends of its interval, and make its names readable."""
-    table = table.assign(**{name: table[name].map(_plain) for name in names})
+    table = table.assign(**{name: table[name].map(plain) for name in names})
     ends = [end for end in (f"{value}_low", f"{value}_high") if end in table]
     copies = [table.assign(**{value: table[end]}) for end in ends]
     return pd.concat([table, *copies], ignore_index=True)
 
 
-def _looks(series: pd.Series) -> tuple[list[str], list[str]]:
+def looks_of(series: pd.Series) -> tuple[list[str], list[str]]:
     """A colour and a marker for each series, so that colour alone decides nothing."""
     names = list(series.unique())
     others = [name for name in names if name not in LOOKS]
@@ -87,7 +87,7 @@ def curves(
 ) -> sns.FacetGrid:
     """Draw y against x with its interval, in a line for each value of `by`."""
     table = _with_ends(table.astype({x: float}), y, [by, panels])
-    colours, markers = _looks(table[by])
+    colours, markers = looks_of(table[by])
     grid = sns.relplot(
         table,
         x=x,
@@ -97,9 +97,9 @@ def curves(
         kind="line",
         palette=colours,
         markers=markers,
-        dashes=False,
         markersize=3.5,
-        markeredgewidth=0,
+        fillstyle="none",  # hollow markers and dashes let one line show through another
+        markeredgecolor="auto",
         **INTERVAL,
         **_panels(table, panels, 2.0),
         facet_kws={"sharex": False, "sharey": share_y},
@@ -117,7 +117,7 @@ def dots(
 ) -> sns.FacetGrid:
     """Draw x with its interval on a line for each value of `rows`."""
     table = _with_ends(table, x, [rows, by, panels])
-    colours, markers = _looks(table[by])
+    colours, markers = looks_of(table[by])
     grid = sns.catplot(
         table,
         x=x,
@@ -160,14 +160,15 @@ def scores_and_spread(table: pd.DataFrame, panels: str = "label") -> Figure:
     for (title, own), (top, bottom) in zip(groups, grid.T, strict=True):
         for name, rows in own.groupby("geometry", sort=False):
             colour, marker = LOOKS[named(name)]
-            top.plot(rows.layer, rows.spearman, marker=marker, c=colour, ms=3)
+            looks = {"marker": marker, "c": colour, "ms": 4, "fillstyle": "none"}
+            top.plot(rows.layer, rows.spearman, linewidth=1, **looks)
             top.lines[-1].set_label(named(name))
             ends = rows.spearman_low, rows.spearman_high
             top.fill_between(rows.layer, *ends, color=colour, alpha=0.2, linewidth=0)
         layers = own.drop_duplicates("layer")
         label = "Euclidean, as predicted"
-        top.plot(layers.layer, layers.predicted, "k.:", label=label)
-        top.set_title(textwrap.fill(_plain(title), 72 // count))
+        top.plot(layers.layer, layers.predicted, "k:", linewidth=1, label=label)
+        top.set_title(textwrap.fill(plain(title), 72 // count))
         bottom.plot(layers.layer, layers.spread, "k.-")
         bottom.set(yscale="log", xlabel="Block")
         bottom.xaxis.set_major_locator(MaxNLocator(5, integer=True))
@@ -185,7 +186,7 @@ def scores_and_spread(table: pd.DataFrame, panels: str = "label") -> Figure:
 def seeds(table: pd.DataFrame, rows: str, panels: str) -> None:
     """Draw each row's `estimate`, `low` and `high`, grouped on a line by `rows`."""
     groups = list(table[rows].unique())
-    colours, markers = _looks(table[rows])
+    colours, markers = looks_of(table[rows])
     _, grid = plt.subplots(
         1,
         table[panels].nunique(),
@@ -203,9 +204,9 @@ def seeds(table: pd.DataFrame, rows: str, panels: str) -> None:
             heights = line + 0.22 * offsets
             axes.hlines(heights, points.low, points.high, colours[line], linewidth=1)
             axes.plot(points.estimate, heights, markers[line], c=colours[line], ms=3)
-        axes.set_title(textwrap.fill(_plain(title), 26))
+        axes.set_title(textwrap.fill(plain(title), 26))
         axes.xaxis.set_major_locator(MaxNLocator(4))
-    grid[0, 0].set_yticks(range(len(groups)), [_plain(group) for group in groups])
+    grid[0, 0].set_yticks(range(len(groups)), [plain(group) for group in groups])
     grid[0, 0].set_ylim(len(groups) - 0.5, -0.5)
     sns.despine()
 

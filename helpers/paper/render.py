@@ -12,10 +12,11 @@ import nbformat
 
 from helpers.config import load_config
 from helpers.errors import StudyError, unknown
-from helpers.files import write_atomically
-from helpers.layout import MAIN
+from helpers.files import digest, file_digest, write_atomically
+from helpers.layout import MAIN, Layout
 from helpers.paper.content import paper_config
-from helpers.results.report import OVERRIDES, run_report
+from helpers.project import CALIBRATION, PACKAGE
+from helpers.results.report import OVERRIDES, VECTOR, run_report
 from helpers.results.variants import with_variant
 from helpers.results.verify import require_current
 from helpers.settings import Config
@@ -29,7 +30,7 @@ def faults(html: str) -> list[str]:
 
 
 def _check(config: Config) -> None:
-    """Stop at a path that Quarto misreads, a rehearsal, or a table not as it was."""
+    """Stop at a path that Quarto misreads, a rehearsal, or an unknown variant."""
     if found := re.search(r"\[.*\]|\{.*\}", str(config.project)):
         raise StudyError(
             f"Quarto takes the brackets in {found[0]} for a pattern, and cannot render "
@@ -42,22 +43,45 @@ def _check(config: Config) -> None:
             study.variant for study in config.layout.with_results() if study.variant
         ]
         raise unknown("variant", config.variant, [MAIN, *kept])
-    for study in config.shown:
-        require_current(config, study)
+
+
+def _studies(config: Config) -> list[Layout]:
+    """Every study whose tables the paper reads."""
+    beside = [] if config.asked_studies else config.beside
+    return [*config.shown, *(Layout(config.project, config.root, n) for n in beside)]
+
+
+def _drawn_from(config: Config) -> str:
+    """A hash of all that the figures and tables depend on."""
+    paths = [
+        *(path for study in _studies(config) for path in study.results.glob("*/*/*")),
+        *config.project.glob("params/**/*.yaml"),
+        *config.project.glob("notebooks/report/*.ipynb"),
+        *CALIBRATION.glob("*"),
+        *PACKAGE.rglob("*.py"),
+    ]
+    files = {str(path): file_digest(path) for path in paths if path.is_file()}
+    return digest([files, config.overrides, os.environ.get(VECTOR)])
 
 
 def prepare() -> None:
-    """Draw every figure and table afresh into `_report/`, which the paper embeds."""
+    """Check the tables, and draw the figures into `_report/` unless they are there."""
     config = paper_config()
     _check(config)
+    for study in _studies(config):
+        require_current(config, study)
     folder = config.project / "_report"
+    stamp = folder / _drawn_from(config)
+    if stamp.exists():
+        return
     shutil.rmtree(folder, ignore_errors=True)
     for name, notebook in run_report(config).items():
         write_atomically(folder / name, nbformat.writes(notebook).encode())
+    write_atomically(stamp, b"")
 
 
 def shown_config(overrides: list[str]) -> Config:
-    """Compose the paper's settings, and check the tables that it will show."""
+    """Compose the settings of the paper that some overrides ask for."""
     config = load_config(overrides)
     trial, _ = with_variant(config)
     if trial.layout.results.exists():  # the overrides of a run show what that run wrote
@@ -93,7 +117,8 @@ def render(overrides: list[str]) -> Path:
     """Render HTML and PDF, and return their folder."""
     config = shown_config(overrides)
     quarto(config)
-    page = config.project / "_output" / "paper.html"
-    if found := faults(page.read_text(encoding="utf-8")):
-        raise StudyError(f"{page} shows {', '.join(sorted(set(found)))}.")
-    return page.parent
+    folder = config.project / "_output"
+    for page in folder.glob("*.html"):
+        if found := faults(page.read_text(encoding="utf-8")):
+            raise StudyError(f"{page} shows {', '.join(sorted(set(found)))}.")
+    return folder

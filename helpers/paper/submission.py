@@ -71,7 +71,7 @@ def submit(overrides: list[str]) -> Path:
     with TemporaryDirectory() as scratch:
         metadata = Path(scratch, "metadata.yml")
         metadata.write_text(json.dumps(_metadata(config)))
-        arguments = ["--to", "latex", "--metadata-file", str(metadata), "--no-clean"]
+        arguments = ["paper.qmd", "--to", "latex", "--metadata-file", str(metadata)]
         quarto(config, *arguments, environment={VECTOR: "1"})
 
     output = config.project / "_output"
