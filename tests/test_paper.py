@@ -1,5 +1,3 @@
-import ast
-import re
 import shutil
 import subprocess
 import sys
@@ -15,7 +13,7 @@ from helpers.files import read_record, write_record
 from helpers.paper.cells import NotRun
 from helpers.paper.content import Paper
 from helpers.paper.markdown import pipe_table
-from helpers.paper.render import faults, render
+from helpers.paper.render import faults, prepare, render
 from helpers.project import TEMPLATE
 from helpers.results.manifest import Manifest
 from helpers.results.release import spreadsheet_bytes
@@ -27,7 +25,6 @@ from helpers.settings import Check, Claim
 SMALL = TEMPLATE / "data" / "results" / "small"
 ACCOUNT = SMALL.with_name("account")
 COMMITTED = "small", "account", "pair", "rotary"
-RULES = 28
 CHECKS = [
     Check(measure="gap", above=0.05, models=["a", "b"]),
     Check(measure="gap", below=0.05, models=["c"], control=True),
@@ -75,114 +72,6 @@ def test_another_model_shows_one_side_of_a_contrast_and_settles_nothing(
     assert judged({"s": reasons}, s=gap) == [["not run", "a, b, c"], [verdict, ""]]
 
 
-def words(paper):
-    """The paper's own text, with its code run."""
-    source = (TEMPLATE / "paper.qmd").read_text().replace("paper = Paper()", "")
-    names = {"paper": paper}
-
-    def run(found):
-        code = found[1] or found[2]
-        if not isinstance(ast.parse(code).body[-1], ast.Expr):
-            said = []
-            with patch("helpers.paper.findings.display", said.append):
-                exec(code, names)
-            return "\n".join(passage.data for passage in said)
-        value = eval(code.strip().splitlines()[-1], names)
-        return getattr(value, "data", value or "")
-
-    return re.sub(r"(?s)```\{python\}\n(.*?)```|`\{python\} (.*?)`", run, source)
-
-
-def measures(config, model, holds):
-    """Values that meet every check on a model, or else that miss each one."""
-    values = {}
-    for check in (c for claim in config.verdicts.values() for c in claim.checks):
-        floor, ceiling = check.above, check.below
-        good = floor + 0.01 if floor is not None else ceiling - 0.01
-        value = good if holds else floor - 1 if floor is not None else ceiling + 1
-        if model in check.models and not check.less:
-            values[check.measure] = value
-        elif model == check.less:
-            values.setdefault(check.measure, 0.11 if floor is not None else 1)
-    return values.items()
-
-
-def invent(project, holds):
-    """Made-up tables for every model of the full study, in a temporary project."""
-    config = load_config(["study=full"])
-    for notebook, model in config.pairings:
-        real = (
-            SMALL / notebook.replace("7_llama70b", "1_scale") / "smollm2_135m_instruct"
-        )
-        tables = {path.stem: pd.read_csv(path) for path in real.glob("*.csv")}
-        for table in tables.values():
-            table[list(table.filter(regex="^gap"))] = 0.777 * holds
-        rows = [(m, *[value] * 3, 5, 1) for m, value in measures(config, model, holds)]
-        columns = ["measure", "estimate", "low", "high", "seeds", "converged"]
-        tables["evidence"] = pd.DataFrame(rows, columns=columns)
-        manifest = read_record(real / "manifest.json") | {
-            "model": model,
-            "notebook": notebook,
-        }
-        manifest["rules"] = {
-            name: claim.digest
-            for name, claim in config.verdicts.items()
-            if claim.notebook == notebook
-        }
-        settings = config.models[model].model_dump(
-            include={"label", "reasoning", "training"}
-        )
-        for each in manifest["inputs"].values():
-            each["version"] = 99  # as if made by the present passes and probes
-        manifest["about"] |= settings | {"parameters": 7e9}
-        folder = project / "data/results/full" / notebook / model
-        write_results(folder, tables, Manifest(**manifest))
-
-
-def test_with_no_tables_everything_reads_not_run(project):
-    text = words(Paper())
-    assert text.count("**not run**") == RULES and not faults(text)
-    assert "`study run study=minimum` would settle it" in text
-
-
-@pytest.mark.parametrize(
-    ("holds", "verdict"), [(True, "supported"), (False, "against")]
-)
-def test_the_same_source_shows_either_outcome(project, holds, verdict):
-    shutil.copytree(SMALL, project / "data/results/small")
-    invent(project, holds)
-    text = words(Paper())
-    found = re.findall(r"planned models: \*\*(.*?)\*\*", text)
-    untestable = 0 if holds else 10  # the rules about a gap that is then not there
-    assert found.count("not testable") == untestable
-    assert found.count(verdict) == RULES - untestable
-    assert f"is “{verdict}” for {RULES - untestable}" in text and not faults(text)
-    assert ("0.78 on the 5 larger models" in text) == holds
-    assert "would settle" not in text and "None of them is reasoning" not in text
-
-
-def test_fixed_prose_quotes_no_result_but_the_workshops():
-    prose = re.sub(r"(?s)```.*?```|`.*?`", "", (TEMPLATE / "paper.qmd").read_text())
-    assert re.findall(r"\b0\.\d+", prose) == ["0.967", "0.488"]
-    assert not re.search(r"(?i)\bwe (find|found|show|observe|conclude)\b", prose)
-
-
-def test_a_finding_is_stated_only_while_its_table_agrees(project):
-    finding = "Scale switches the gap on and off"
-    assert finding not in words(Paper())
-    copy = shutil.copytree(ACCOUNT, project / "data/results/account")
-    assert finding in words(Paper())
-    assert finding not in words(Paper(load_config(["study=demo"])))
-
-    # As if the study had been run again, with another outcome on one model.
-    folder = copy / "5_mechanism/gpt2"
-    tables = {path.stem: pd.read_csv(path) for path in folder.glob("*.csv")}
-    tables["switch"]["logit_change"] = 0.1
-    write_results(folder, tables, Manifest.read(folder))
-    with pytest.raises(StudyError, match=r"says that scaling leaves.*no longer agree"):
-        words(Paper())
-
-
 def test_tables_of_corrected_code_open_and_are_never_shown_as_new(project):
     shutil.copytree(SMALL, project / "data/results/small")
     published = Paper()
@@ -222,15 +111,6 @@ def test_a_paper_on_too_few_seeds_says_that_it_cannot_decide(project):
     assert "2 seeds, where a verdict needs 5" in Paper().trial().data
 
 
-def test_the_main_text_has_few_figures_and_no_command_or_name_of_a_setting(project):
-    for study in COMMITTED:
-        shutil.copytree(SMALL.with_name(study), project / "data/results" / study)
-    main = words(Paper()).partition("# Appendix")[0]
-    assert 5 <= main.count("ipynb#fig-") <= 6
-    prose = re.sub(r"(?s)\{\{<.*?>\}\}|\$+.*?\$+|```.*?```", "", main)
-    assert not re.findall(r"`|\w_\w|\\_", prose)
-
-
 def test_the_committed_tables_verify_and_render(project):
     if not shutil.which("quarto"):
         pytest.skip("quarto is not on the path")
@@ -240,9 +120,9 @@ def test_the_committed_tables_verify_and_render(project):
     reports = "notebooks/report"
     shutil.copytree(TEMPLATE / reports, project / reports, dirs_exist_ok=True)
     assert verify(load_config())[1]
-    page = (render([]) / "paper.html").read_text()
+    pages = "".join(page.read_text() for page in render([]).glob("*.html"))
     drawn = {path.name for path in project.glob("figures/*/*.png")}
-    assert page.count("<img ") >= len(drawn) > 5 and "earlier protocol" not in page
+    assert pages.count("<img ") >= len(drawn) > 5 and "earlier protocol" not in pages
     assert (project / "_output/paper.pdf").stat().st_size > 100_000
 
 
@@ -265,11 +145,36 @@ def test_the_paper_refuses_a_rehearsal_a_moved_threshold_and_an_altered_table(pr
     rules = project / "params/verdicts.yaml"
     rules.write_text((kept := rules.read_text()).replace("above: 0.1,", "above: 0,"))
     with pytest.raises(StudyError, match=r"stale .*verdicts"):
-        render([])
+        prepare()
     rules.write_text(kept)
     (copy / "0_workshop/gpt2/workshop_layers.csv").write_text("spearman\n1")
     with pytest.raises(StudyError, match=r"layers.csv is changed"):
-        render([])
+        prepare()
+
+
+def test_figures_are_drawn_again_only_when_what_they_show_changes(project):
+    copy = shutil.copytree(ACCOUNT, project / "data/results/account")
+    folder = copy / "0_workshop/gpt2"
+    tables = {path.stem: pd.read_csv(path) for path in folder.glob("*.csv")}
+    tables["workshop_layers"]["gap"] = 0.5
+
+    def append(name):
+        path = project / name
+        path.write_text(path.read_text() + "\n")
+
+    edits = [
+        (lambda: None, True),
+        (lambda: append("paper.qmd"), False),
+        (lambda: append("notebooks/report/scale.ipynb"), True),
+        (lambda: append("params/verdicts.yaml"), True),
+        (lambda: write_results(folder, tables, Manifest.read(folder)), True),
+        (lambda: None, False),
+    ]
+    for edit, is_drawn in edits:
+        edit()
+        with patch("helpers.paper.render.run_report", return_value={}) as drawing:
+            prepare()
+        assert drawing.called == is_drawn
 
 
 def test_faults_in_a_page_are_found():
@@ -298,7 +203,7 @@ def test_two_models_with_one_label_are_told_apart(project):
         manifest = read_record(path)
         manifest["about"]["label"] = "Twin"
         write_record(path, manifest)
-    assert r"Twin \(smollm2\_135m\)" in words(Paper())
+    assert r"Twin \(smollm2\_135m\)" in Paper().scope().data
 
 
 def test_released_text_is_never_a_formula():

@@ -41,6 +41,7 @@ def extended(project):
     opening, _ = (project / "paper.qmd").read_text().split("# Abstract")
     (project / "paper.qmd").write_text(opening + EMBED)
     (project / "notebooks/report/scale.ipynb").unlink()
+    (project / "supplement.qmd").unlink()
     return load_config(["study=tiny", "notebook=8_last_token"])
 
 

@@ -1,6 +1,8 @@
 """Composes the files of `params/` with Hydra, and checks the result's types."""
 
+import os
 import re
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,8 @@ from helpers.settings import Config
 GROUPS = ("study", "probe", "serve", "model", "task", "notebook")
 # The values of these keys are taken literally.
 TEXT_KEYS = ("root", "datasets", "path", "id", "revision", "url", "variant", "program")
-_COMPOSED: dict[str, DictConfig] = {}  # by the content of params/ and the overrides
+_CATALOGS: dict[str, DictConfig] = {}  # by the content of params/
+_TREES: dict[str, dict[str, Any]] = {}  # by that, the overrides and the environment
 
 
 def choices(project: Path, group: str) -> list[str]:
@@ -56,35 +59,45 @@ def split(overrides: list[str]) -> tuple[dict[str, str], list[str]]:
     return chosen, values
 
 
-def _cached(params: Path, overrides: list[str]) -> DictConfig:
-    """Hydra takes a second over the catalog, so this keeps what it has composed."""
-    files = {str(p.relative_to(params)): file_digest(p) for p in params.rglob("*.yaml")}
-    if (key := digest([files, overrides])) not in _COMPOSED:
-        with initialize_config_dir(str(params), version_base=None):
-            _COMPOSED[key] = compose("config", overrides)
-    return _COMPOSED[key]
+def _resolved(params: Path, catalog: DictConfig, overrides: list[str]) -> Any:
+    """The catalog under the study's file and the overrides, as plain values."""
+    with initialize_config_dir(str(params), version_base=None):
+        own = compose("config", overrides)
+    groups = {group: catalog[group] for group in ("models", "tasks", "declared")}
+    return OmegaConf.to_container(OmegaConf.merge(groups, own), resolve=True)
 
 
-def composed(project: Path, overrides: list[str]) -> dict[str, Any]:
-    """The files of the catalog, then the study's file, then the command line."""
-    params = project / "params"
-    catalog = [
+def _catalog(project: Path) -> DictConfig:
+    """Every file of the groups `model`, `task` and `notebook`, under its own name."""
+    listed = [
         f"+{group}@{group}s.{name}={name}"
         for group in ("model", "task")
         for name in choices(project, group)
     ]
     # Hydra takes no key that starts with a digit, so these get an underscore at first.
-    catalog += [f"+notebook@declared._{n}={n}" for n in choices(project, "notebook")]
+    listed += [f"+notebook@declared._{n}={n}" for n in choices(project, "notebook")]
+    with initialize_config_dir(str(project / "params"), version_base=None):
+        return compose("config", listed)
+
+
+def composed(project: Path, overrides: list[str]) -> dict[str, Any]:
+    """The files of the catalog, then the study's file, then the command line.
+
+    Hydra takes seconds over these, so this keeps what it has composed.
+    """
+    params = project / "params"
+    paths = params.rglob("*.yaml")
+    files = digest({str(path.relative_to(params)): file_digest(path) for path in paths})
+    key = digest([files, overrides, dict(os.environ)])  # a setting can name a variable
     try:
-        listed = _cached(params, catalog)
-        merged = OmegaConf.merge(
-            {group: listed[group] for group in ("models", "tasks", "declared")},
-            _cached(params, overrides),
-        )
-        tree: Any = OmegaConf.to_container(merged, resolve=True)
+        if files not in _CATALOGS:
+            _CATALOGS[files] = _catalog(project)
+        if key not in _TREES:
+            _TREES[key] = _resolved(params, _CATALOGS[files], overrides)
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         cause = one_line(error.__cause__ or error)
         raise StudyError(f"Cannot read the settings: {cause}") from None
+    tree = deepcopy(_TREES[key])
     declared = {key[1:]: value for key, value in tree.pop("declared").items()}
     tree["notebooks"] = patched(declared, tree.get("notebooks", {}))
     return tree
@@ -92,6 +105,8 @@ def composed(project: Path, overrides: list[str]) -> dict[str, Any]:
 
 def patched(base: dict, patch: dict) -> Any:
     """One tree of settings merged into another."""
+    if not patch:
+        return base
     try:
         return OmegaConf.to_container(OmegaConf.merge(base, patch))
     except (OmegaConfBaseException, TypeError, ValueError) as error:

@@ -55,14 +55,16 @@ def listed(items: Iterable[str]) -> str:
 
 
 def pipe_table(table: pd.DataFrame) -> str:
-    """Each column is as wide as its longest word and a share of its longest cell."""
+    """Each column is as wide as its longest word and a share of its usual cell."""
     cells = table.map(lambda v: number(v) if isinstance(v, float) else v)
     rows = [list(table.columns), *cells.to_numpy().tolist()]
     rules = []
     for column in zip(*rows, strict=True):
         word = max(len(w) for cell in column for w in [*str(cell).split(), ""])
-        longest = max(len(str(cell)) for cell in column[1:])
-        rules.append(":" + "-" * (4 * (3 + max(word, min(longest, 18 + longest // 4)))))
+        lengths = [len(str(cell)) for cell in column[1:]]
+        usual = sum(lengths) // len(lengths)
+        width = max(word, min(max(lengths), 14 + usual // 2))
+        rules.append(":" + "-" * (4 * (3 + width)))
     lines = [[text(cell) for cell in row] for row in rows]
     return "\n".join(
         f"| {' | '.join(line)} |" for line in [lines[0], rules, *lines[1:]]

@@ -96,6 +96,15 @@ class Currency:
             self._contents[key] = selections[task].entry.spec["content"]
         return self._contents[key]
 
+    def _lessons(self, now: Config, name: str, count: int) -> str:
+        """The hash of the problems on which a model would now be trained."""
+        task = now.tasks[name]
+        key = f"{task} {now.datasets} {count} lessons"
+        if key not in self._contents:
+            problems = training_problems(task, now.datasets, count)
+            self._contents[key] = training_digest(task, problems)
+        return self._contents[key]
+
     def _has_other_weights(self, now: Config, name: str, revision: str) -> bool:
         model = now.models[name]
         if (model.id, revision) not in self._weights:
@@ -110,12 +119,10 @@ class Currency:
             yield f"the weights of {manifest.model}"
         finetune = now.models[manifest.model].finetune
         if finetune and manifest.finetuning:
-            task = now.tasks[finetune.task]
-            if is_local(task, now.datasets):
-                problems = training_problems(task, now.datasets, finetune.problems)
-                then = manifest.finetuning["spec"]["lessons"]
-                if training_digest(task, problems) != then:
-                    yield f"the problems of {finetune.task}"
+            is_here = is_local(now.tasks[finetune.task], now.datasets)
+            then = manifest.finetuning["spec"]["lessons"]
+            if is_here and self._lessons(now, finetune.task, finetune.problems) != then:
+                yield f"the problems of {finetune.task}"
         for name in manifest.tasks:
             is_here = is_local(now.tasks[name], now.datasets)
             then = manifest.problems_of(name)["content"]
