@@ -303,7 +303,8 @@ def test_patching_in_half_precision_is_that_of_the_same_weights_in_float32(each)
     )
 
 
-def test_patching_fills_its_sample_with_twins_of_equal_length(project):
-    sizes = "study.problems=60", "study.mechanism_problems=8"
+@pytest.mark.parametrize("setting", ["mechanism_problems", "patching_problems"])
+def test_patching_fills_its_sample_with_twins_of_equal_length(project, setting):
+    sizes = "study.problems=60", f"study.{setting}=8"
     entry = maker(*sizes).ensure(Job("patching", "chains_matched"))
     assert entry.table().id.nunique() == len(entry.table("pairs")) == 8

@@ -129,6 +129,12 @@ def test_the_curve_that_the_rules_test_is_still_the_frozen_one():
     assert Curve.frozen() == Curve(0.984, 2.667, 2.01, 0.167, 0.034)
 
 
+@pytest.mark.parametrize("score", [0.01, 0.488, 0.955])
+def test_the_spread_for_a_score_gives_that_score(score):
+    curve = Curve.frozen()
+    assert curve(curve.spread_for(score, 3584, 700), 3584, 700) == pytest.approx(score)
+
+
 def test_scaling_the_stream_scales_the_states_and_leaves_the_logits(project, each):
     entry = maker(f"model.id={each.source}").ensure(Job("scaled", "chains"))
     change = entry.table().filter(like="logit_change").max(axis=None)
