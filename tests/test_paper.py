@@ -24,7 +24,7 @@ from helpers.settings import Check, Claim
 
 SMALL = TEMPLATE / "data" / "results" / "small"
 ACCOUNT = SMALL.with_name("account")
-COMMITTED = "small", "account", "pair", "rotary"
+COMMITTED = "small", "account", "reasoner", "pair", "rotary"
 CHECKS = [
     Check(measure="gap", above=0.05, models=["a", "b"]),
     Check(measure="gap", below=0.05, models=["c"], control=True),
