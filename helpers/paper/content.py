@@ -153,7 +153,8 @@ class Paper(Tables):
             f"Its probes ran with {seeds} seeds, where a verdict needs {MIN_SEEDS}. "
             f"It has at most {problems} problems, which can hide a real signal, and "
             f"its traces stop at {tokens} tokens. The claims are also about particular "
-            "reasoning models, for which no other model can stand in."
+            "reasoning models, for which no other model can stand in. Passages about "
+            "the other studies are left out."
         )
 
     def tally(self) -> Markdown:

@@ -37,9 +37,8 @@ def _series(
             looks = {"color": colours[place], "marker": markers[place], "label": name}
             yield axes, place, own[own[by] == name], looks
         sns.despine(ax=axes)
-    if len(names) > 1:
-        legend = grid[0, 0].get_legend_handles_labels()
-        part.legend(*legend, loc="outside lower center", ncols=6, frameon=False)
+    legend = grid[0, 0].get_legend_handles_labels()
+    part.legend(*legend, loc="outside lower center", ncols=6, frameon=False)
 
 
 def line_panels(

@@ -33,7 +33,7 @@ def _metadata(config: Config) -> dict[str, object]:
     return {
         "template": str(TEMPLATE),
         "cite-method": "natbib",
-        "fig-pos": "htbp",
+        "fig-pos": "H",  # a float beside a longtable can run off the page
         "signed": authors,
         "venue-style": settings.style is not None and _raw(settings.style),
         "venue-options": [_raw(option) for option in settings.options],
