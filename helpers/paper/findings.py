@@ -12,7 +12,7 @@ from helpers.config import load_config
 from helpers.errors import StudyError, unknown
 from helpers.layout import Layout
 from helpers.paper.cells import NotRun
-from helpers.paper.prose import ABSENT, Absent
+from helpers.paper.prose import ABSENT, Absent, is_true
 from helpers.results.tables import Results
 from helpers.settings import Claim, Config
 
@@ -136,7 +136,7 @@ class Findings(Tables):
 
         This is for what is said outside any paragraph, as in the title.
         """
-        if not (np.size(holds) and np.all(holds)):
+        if not is_true(holds):
             raise StudyError(
                 f"The paper says that {statement}, and the tables of {self.study} no "
                 "longer agree. Rewrite that passage of paper.qmd."

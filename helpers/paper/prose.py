@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from IPython.display import Markdown
 
-from helpers.paper.markdown import bounded, spread, text
+from helpers.paper.markdown import bounded, spread
 
 
 class Absent:
@@ -43,7 +43,7 @@ def _span(kind: str) -> Markdown:
     return Markdown(f"[]{{.{kind}}}")
 
 
-def _is_true(condition: Any) -> bool:
+def is_true(condition: Any) -> bool:
     """Whether there are rows, and the condition holds of each."""
     if isinstance(condition, pd.DataFrame):
         return True  # a table stands for its having been run
@@ -51,14 +51,12 @@ def _is_true(condition: Any) -> bool:
 
 
 def say(values: Any, digits: int = 2) -> Markdown:
-    """Write a word, a number, or the range of a column.
+    """Write a number, or the range of a column.
 
     If the value is absent, its paragraph is left out.
     """
     if values is ABSENT:
         return _span("absent")
-    if isinstance(values, str):
-        return Markdown(text(values))
     values = pd.Series(values)
     if values.empty or values.isna().any():
         return _span("untrue")
@@ -82,9 +80,9 @@ def holds(*conditions: Any) -> Markdown:
     """
     if any(condition is ABSENT for condition in conditions):
         return _span("absent")
-    return _span("kept" if all(map(_is_true, conditions)) else "untrue")
+    return _span("kept" if all(map(is_true, conditions)) else "untrue")
 
 
 def when(*conditions: Any) -> Markdown:
     """Leave this line out unless every condition holds, and every table was run."""
-    return _span("kept" if all(map(_is_true, conditions)) else "omitted")
+    return _span("kept" if all(map(is_true, conditions)) else "omitted")
