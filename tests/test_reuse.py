@@ -20,6 +20,7 @@ from helpers.config import load_config
 from helpers.files import digest, file_digest, write_record
 from helpers.jobs.entries import ModelStore
 from helpers.jobs.needs import model_jobs
+from helpers.models import decoding
 from helpers.models.model import Model
 from helpers.passes.base import Job
 from helpers.passes.traces.archive import Archive
@@ -80,6 +81,29 @@ def test_a_store_that_grew_is_the_store_that_was_made_at_once(project):
         grown.digest == maker("study.problems=12", "root=at_once").ensure(TRACES).digest
     )
     assert sum(receipt["generated"] for receipt in grown.receipts()) <= 4 * 6
+
+
+def test_a_crash_keeps_the_tokens_of_unfinished_traces(project, monkeypatch):
+    step = decoding.Decoder._step
+
+    def crash_at_the_fourth(decoder):
+        if decoder.steps == 3:
+            raise KeyboardInterrupt
+        step(decoder)
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(decoding, "SAVE_SECONDS", 0)
+        patched.setattr(decoding.Decoder, "_step", crash_at_the_fourth)
+        maker().ensure(TRACES)
+    preview = TRACES.model_pass.so_far(maker().stored.work(TRACES))
+    assert not any(stop == "length" for stop in preview.get("stop", []))
+
+    resumed = maker().ensure(TRACES)
+    at_once = maker("root=at_once").ensure(TRACES)
+    assert resumed.digest == at_once.digest
+    generated = sum(receipt["generated"] for receipt in resumed.receipts())
+    assert 0 < generated < sum(receipt["generated"] for receipt in at_once.receipts())
+    assert not list(project.glob("data/store/journal/*/*.jsonl"))
 
 
 def test_a_server_error_after_8_leaves_22(server, project):

@@ -6,6 +6,7 @@ random stream among requests and drops the repetition penalty, so its traces wou
 be neither reproducible nor as configured.
 """
 
+import time
 from collections import deque
 from itertools import chain, islice, takewhile
 
@@ -27,6 +28,7 @@ SHORTEST_SHARED = 32  # tokens; a shorter start that all prompts have is read ea
 ADMITTED_SHARE = 1 / 16  # of the slots must be free, since a prefill holds up the rest
 SORT_EVERY = 16  # steps
 SORT_GAIN = 0.85  # the slots are sorted if attention would then read under this share
+SAVE_SECONDS = 120  # how often the listener is given the unfinished requests
 
 
 def _cache_tokens(network: Network) -> int:
@@ -62,6 +64,7 @@ class Decoder:
         self.running: list[Request] = []
         self.waiting: deque[Request] = deque()
         self.steps = 0
+        self.saved = time.monotonic()
         self.shared: list[int] = []  # the start that every prompt has
 
     def _logits(self, ids: Tensor, positions: Tensor, last: list[int]) -> Tensor:
@@ -177,6 +180,13 @@ class Decoder:
                     self.running[slot] = last
                     self.slots.move(len(self.running), slot, last.length)
 
+    def _save(self) -> None:
+        """Hand over the running requests now and then, so that a stop loses little."""
+        if time.monotonic() - self.saved >= SAVE_SECONDS:
+            for request in self.running:
+                self.listener.unfinished(request)
+            self.saved = time.monotonic()
+
     def _advance(self) -> None:
         self._make_room()
         if self.running:
@@ -184,6 +194,7 @@ class Decoder:
             self._retire()
         self._admit()
         self._retire()
+        self._save()
 
     @torch.no_grad()
     def run(self, requests: list[Request]) -> None:

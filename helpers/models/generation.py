@@ -70,7 +70,7 @@ def trace_of(subject: LoadedModel, request: Request, hardware: str) -> Trace:
     tokens = [] if request.stop == "refused" else request.tokens
     text = subject.tokenizer.decode(tokens)
     think = think_span(subject.tokenizer.decode(request.prompt), text)
-    stop = request.stop or "length"  # one that was interrupted goes on as if cut off
+    stop = request.stop or "length"  # an unfinished one goes on as if cut off
     return Trace(
         request.prompt, tokens, stop, think, text, hardware, server=request.server
     )

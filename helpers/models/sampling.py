@@ -59,12 +59,12 @@ class Listener:
     Attributes:
         finished: Gets each request as it stops.
         wrote: Gets each count of new tokens.
-        interrupted: Gets a request that has new tokens, and did not stop.
+        unfinished: Gets a request that has new tokens, and has not stopped.
     """
 
     finished: Callable[[Request], object] = ignore
     wrote: Callable[[int], object] = ignore
-    interrupted: Callable[[Request], object] = ignore
+    unfinished: Callable[[Request], object] = ignore
 
 
 def penalise(logits: Tensor, history: Tensor, penalty: float) -> Tensor:

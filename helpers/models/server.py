@@ -161,7 +161,7 @@ class Client:
         if completion.reason == "stop" and failure is None:
             request.stop = "end"
         if completion.ids and request.stop is None:
-            self.listener.interrupted(request)
+            self.listener.unfinished(request)
         return failure
 
     def complete(self, request: Request) -> None:

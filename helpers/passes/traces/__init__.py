@@ -103,12 +103,14 @@ class Traces(Pass):
             require_same_engine(model.name, work.entry, work.problems_left())
 
     def so_far(self, work: Work) -> pd.DataFrame:
-        """The traces of a job, even while more are being generated."""
+        """The finished traces of a job, even while more are being generated."""
         if not work.entry.missing():
             return work.entry.table()
         archive = Archive(work.entry)
         known = archive.traces(map(archive.key, work.problems))
-        problems = [p for p in work.problems if archive.key(p) in known]
+        unfinished = set(map(archive.key, archive.unfinished(work.problems)))
+        finished = known.keys() - unfinished
+        problems = [p for p in work.problems if archive.key(p) in finished]
         return trace_table(problems, [known[archive.key(p)] for p in problems])
 
     def _context(self, runtime: Runtime, work: Work) -> int:

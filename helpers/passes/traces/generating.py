@@ -1,4 +1,4 @@
-"""Generates the traces that the archive lacks, and keeps each as it is finished."""
+"""Generates the traces that the archive lacks, and keeps each as it is written."""
 
 import time
 from collections.abc import Callable
@@ -105,10 +105,10 @@ class Generation:
             if len(done) == min(FIRST_LOOK, len(self.todo)):
                 self._say_health(f"first {len(done)} {progress.doing} to finish", done)
 
-        def interrupted(request: Request) -> None:
+        def unfinished(request: Request) -> None:
             add(keys[id(request)], trace_of(self.subject, request, hardware))
 
-        return Listener(finished, progress.add_tokens, interrupted)
+        return Listener(finished, progress.add_tokens, unfinished)
 
     def run(self, server: Server | None, progress: Progress) -> None:
         """Generate all that is missing in one go, so that the batch drains once."""

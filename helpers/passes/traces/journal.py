@@ -1,4 +1,4 @@
-"""Keeps each trace from the moment it is finished until it is in a stored entry."""
+"""Keeps each trace, finished or not, until it is in a stored entry."""
 
 import json
 import os
