@@ -280,7 +280,7 @@ def test_a_shared_start_is_read_once_and_changes_no_token(each):
     assert sum(read) < 3 * len(start)
 
 
-@pytest.mark.parametrize("rows", [1, 4, 48, 49])
+@pytest.mark.parametrize("rows", [1, 4, 64, 65])
 def test_each_kind_of_cpu_product_is_the_plain_one(rows, monkeypatch):
     monkeypatch.setattr(arithmetic, "HAS_AVX512", True)
     layer = torch.nn.Linear(256, 300)

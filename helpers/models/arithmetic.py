@@ -15,7 +15,7 @@ from helpers.models.hooks import Network
 
 HALVES = (torch.bfloat16, torch.float16)
 LARGE = 2**16  # weights in a matrix; below this, calling oneDNN costs what it saves
-DECODING_ROWS = range(4, 49)
+DECODING_ROWS = range(4, 65)
 HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 PRODUCTS = {"linear", "addmm", "bmm", "_grouped_mm", "grouped_mm", "layer_norm"}
 
