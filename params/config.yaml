@@ -13,7 +13,7 @@ variant: null  # a name under which to keep results apart, or main for the study
 
 # The studies that the paper shows. A later one replaces an earlier one's results for
 # the same model and notebook.
-published: [small, account, reasoner, gap, workshop, minimum, full]
+published: [account, small, reasoner, gap, workshop, minimum, full]
 beside: [pair, rotary]  # shown in sections of their own, and not among the other models
 lead_model: r1_qwen_7b  # for figures of one model; the largest, until this has run
 

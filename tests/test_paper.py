@@ -24,6 +24,7 @@ from helpers.settings import Check, Claim
 
 SMALL = TEMPLATE / "data" / "results" / "small"
 ACCOUNT = SMALL.with_name("account")
+FIRST_RELEASE = TEMPLATE / "tests/fixtures/format-1-tables"
 COMMITTED = "small", "account", "reasoner", "pair", "rotary"
 CHECKS = [
     Check(measure="gap", above=0.05, models=["a", "b"]),
@@ -73,7 +74,7 @@ def test_another_model_shows_one_side_of_a_contrast_and_settles_nothing(
 
 
 def test_tables_of_corrected_code_open_and_are_never_shown_as_new(project):
-    shutil.copytree(SMALL, project / "data/results/small")
+    shutil.copytree(FIRST_RELEASE / "small", project / "data/results/small")
     published = Paper()
     asked = Paper(load_config(["study=small"]))
     assert len(published.results.table("patching")) and len(published.read("traces"))
@@ -127,9 +128,8 @@ def test_the_committed_tables_verify_and_render(project):
 
 
 def test_the_tables_of_the_first_release_still_draw_and_give_no_verdict(project):
-    released = TEMPLATE / "tests/fixtures/format-1-tables"
-    shutil.copytree(released / "small", project / "data/results/small")
-    shutil.copy(released / "small.yaml", project / "params/study")
+    shutil.copytree(FIRST_RELEASE / "small", project / "data/results/small")
+    shutil.copy(FIRST_RELEASE / "small.yaml", project / "params/study")
     reports = "notebooks/report"
     shutil.copytree(TEMPLATE / reports, project / reports, dirs_exist_ok=True)
     config = load_config(["study=small"])
@@ -214,7 +214,7 @@ def test_released_text_is_never_a_formula():
 def test_the_paper_gives_the_number_of_problems_that_were_used(project):
     copy = shutil.copytree(SMALL, project / "data/results/small")
     for path in copy.glob("*/gpt2/manifest.json"):
-        write_record(path, read_record(path) | {"used": {"chains": 37}})
+        write_record(path, read_record(path) | {"used": {"syllogisms": 37}})
     assert Paper().runs().set_index("Model").Problems["GPT-2"] == 37
 
 

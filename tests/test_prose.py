@@ -287,3 +287,10 @@ def test_the_main_text_has_six_figures_and_no_command_or_name_of_a_setting(proje
     assert main.count("ipynb#fig-") == 6
     prose = re.sub(r"(?s)\{\{.?<.*?>\}\}|\$+.*?\$+", "", main)
     assert not re.findall(r"`|\w_\w|\\_", prose)
+
+
+def test_the_committed_tables_leave_out_no_paragraph_of_the_results(project):
+    commit(project)
+    results = evaluated(Paper()).partition("# Models of 7B to 70B")[0]
+    lines = [line for line in results.splitlines() if "{.omitted}" not in line]
+    assert not [line for line in lines if "{.absent}" in line]
