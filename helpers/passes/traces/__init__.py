@@ -25,6 +25,7 @@ from helpers.passes.base import (
 )
 from helpers.passes.traces.archive import Archive
 from helpers.passes.traces.engines import LOCAL, require_same_engine
+from helpers.passes.traces.reuse import use_of
 from helpers.settings import Server, Study
 from helpers.store import Shard
 
@@ -108,8 +109,11 @@ class Traces(Pass):
             return work.entry.table()
         archive = Archive(work.entry)
         known = archive.traces(map(archive.key, work.problems))
-        unfinished = set(map(archive.key, archive.unfinished(work.problems)))
-        finished = known.keys() - unfinished
+        finished = {
+            key
+            for key, trace in known.items()
+            if use_of(trace.stop, len(trace.trace_ids), archive.limit) != "continue"
+        }
         problems = [p for p in work.problems if archive.key(p) in finished]
         return trace_table(problems, [known[archive.key(p)] for p in problems])
 
