@@ -4,11 +4,15 @@ CONDA ?= $(or $(call found,micromamba),$(call found,mamba),$(call found,conda),$
 ENV := $(CURDIR)/.conda
 IN_ENV := "$(CONDA)" run $(if $(filter conda,$(notdir $(CONDA))),--no-capture-output) -p "$(ENV)"
 
-.PHONY: run test lint unit-tests notebook-tests lab lock env vllm tool
+.PHONY: run draft test lint unit-tests notebook-tests lab lock env vllm tool
 
 run: env
 	$(IN_ENV) study run study=demo
 	$(IN_ENV) study paper study=demo
+
+# The paper as ./paper.html, after an edit to its prose. docs/paper.md says why there.
+draft: env
+	$(IN_ENV) quarto render paper.qmd --to html --output-dir .
 
 test: env
 	$(IN_ENV) python -m compileall -q helpers
