@@ -25,6 +25,11 @@ format:
         #show table: set par(justify: false)
         #set table(inset: 3.5pt)
         #show figure.where(kind: "quarto-float-tbl"): set block(breakable: true)
+        // A short table stays on one page.
+        #show figure.where(kind: "quarto-float-tbl"): it => layout(page => {
+          let is_long = measure(it, width: page.width).height > page.height / 3
+          block(breakable: is_long, it)
+        })
         #show figure.caption: set text(size: 9pt)
         #show figure.caption: set align(left)
         #show figure.caption.where(position: top): set block(sticky: true)

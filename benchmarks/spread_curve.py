@@ -42,8 +42,8 @@ MODELS = {
 }
 ROWS = 300
 SPREADS = (0.3, 1, 3, 10)
-PREDICTORS = ["spread", "total_rms", "norm_mean", "norm_variance"]
-PREDICTORS += ["participation_ratio", "share_of_depth"]
+SCALE_FREE = ["participation_ratio", "share_of_depth"]
+PREDICTORS = ["spread", "total_rms", "norm_mean", "norm_variance", *SCALE_FREE]
 
 
 def states_of(name: str, folder: Path, untrained: bool = False) -> dict:
@@ -153,8 +153,12 @@ def left_out(table: pd.DataFrame) -> pd.DataFrame:
     for family, own in table.groupby("family", sort=False):
         others = table[table.family != family]
         guesses = {"the curve": fitted(others)(own.spread, own.hidden, own.rows)}
-        known = others[others.kind.isin(["unscaled", "rescaled"])]
+        unscaled = others[others.kind == "unscaled"]
+        at_any_scale = others[others.kind.isin(["unscaled", "rescaled"])]
+        guesses["a constant"] = unscaled.score.median()
         for name in PREDICTORS:  # each gets the best monotone function of itself
+            # Rescaled points would only mislead a predictor that cannot see scale.
+            known = unscaled if name in SCALE_FREE else at_any_scale
             line = IsotonicRegression(increasing="auto", out_of_bounds="clip")
             line.fit(np.log(known[name]), known.score)
             guesses[name] = line.predict(np.log(own[name]))

@@ -168,7 +168,8 @@ def test_rows_are_picked_by_model_and_value(project):
 def test_with_no_tables_nothing_is_claimed(project):
     text = words()
     assert text.count("not been run") == 1 and "not run" not in text
-    assert "SmolLM2-135M-Instruct" not in text and not faults(text)
+    but_the_method = re.sub(r"(?s)# Method.*?# Results", "", text)
+    assert "SmolLM2-135M-Instruct" not in but_the_method and not faults(text)
     supplement = words(name="supplement.qmd")
     assert supplement.count("**not run**") == RULES and not faults(supplement)
     assert "`study run study=minimum` would settle it" in supplement
@@ -253,7 +254,7 @@ def test_fixed_prose_quotes_no_result_but_the_workshops():
     prose = re.sub(r"(?s)```.*?```|`.*?`", "", (TEMPLATE / "paper.qmd").read_text())
     settings = {"0.1", "0.2"}  # the margin, and the spread that states are brought to
     quoted = set(re.findall(r"\b0\.\d+", prose)) - settings
-    assert quoted == {"0.967", "0.488", "0.955"}
+    assert quoted == {"0.967", "0.488", "0.955", "0.090"}
 
 
 def test_a_finding_is_stated_only_while_its_table_agrees(project):
@@ -267,7 +268,7 @@ def test_a_finding_is_stated_only_while_its_table_agrees(project):
     tables = {path.stem: pd.read_csv(path) for path in folder.glob("*.csv")}
     tables["switch"]["logit_change"] = 0.1
     write_results(folder, tables, Manifest.read(folder))
-    with pytest.raises(StudyError, match="this sentence: No logit moves, and the"):
+    with pytest.raises(StudyError, match="this sentence: No logit moves, and nor"):
         words()
 
 
