@@ -530,6 +530,12 @@ class Config(Settings):
         return [self.layout.of_study(name) for name in names]
 
     @property
+    def quoted(self) -> list[Layout]:
+        """Every study whose tables the paper reads: those shown, and those beside."""
+        beside = [] if self.asked_studies else self.beside
+        return [*self.shown, *(Layout(self.project, self.root, n) for n in beside)]
+
+    @property
     def pairings(self) -> list[tuple[str, str]]:
         """Each notebook to run, with its model."""
         return [

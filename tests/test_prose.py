@@ -133,6 +133,7 @@ def test_a_line_or_a_paragraph_goes_with_what_it_rests_on():
         holds(True, pd.Series([True, False])),
         holds(pd.Series([], dtype=bool)),
         holds(np.nan > 0),
+        holds(pd.DataFrame({"low": [1, 2], "high": [3, -1]}) > 0),
         say(pd.Series([], dtype=float)),
         say(pd.Series([1, np.nan])),
         say_interval(pd.DataFrame({"estimate": [1, 2], "low": 0, "high": 3})),

@@ -91,8 +91,7 @@ class Findings(Tables):
 
     def _layout(self) -> Layout:
         own = Layout(self.config.project, self.config.root, self.study)
-        beside = not self.config.asked_studies and self.study in self.config.beside
-        if not (beside or own.name in [study.name for study in self.config.shown]):
+        if own.name not in [study.name for study in self.config.quoted]:
             raise NotRun
         return own
 

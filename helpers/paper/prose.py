@@ -45,8 +45,8 @@ def _span(kind: str) -> Markdown:
 
 def is_true(condition: Any) -> bool:
     """Whether there are rows, and the condition holds of each."""
-    if isinstance(condition, pd.DataFrame):
-        return True  # a table stands for its having been run
+    if isinstance(condition, pd.DataFrame) and (condition.dtypes != "bool").any():
+        return True  # a table of results stands for its having been run
     return condition is not ABSENT and bool(np.size(condition) and np.all(condition))
 
 

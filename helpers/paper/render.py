@@ -13,7 +13,7 @@ import nbformat
 from helpers.config import load_config
 from helpers.errors import StudyError, unknown
 from helpers.files import digest, file_digest, write_atomically
-from helpers.layout import MAIN, Layout
+from helpers.layout import MAIN
 from helpers.paper.content import paper_config
 from helpers.project import CALIBRATION, PACKAGE
 from helpers.results.report import OVERRIDES, VECTOR, run_report
@@ -45,16 +45,10 @@ def _check(config: Config) -> None:
         raise unknown("variant", config.variant, [MAIN, *kept])
 
 
-def _studies(config: Config) -> list[Layout]:
-    """Every study whose tables the paper reads."""
-    beside = [] if config.asked_studies else config.beside
-    return [*config.shown, *(Layout(config.project, config.root, n) for n in beside)]
-
-
 def _drawn_from(config: Config) -> str:
     """A hash of all that the figures and tables depend on."""
     paths = [
-        *(path for study in _studies(config) for path in study.results.glob("*/*/*")),
+        *(path for study in config.quoted for path in study.results.glob("*/*/*")),
         *config.project.glob("params/**/*.yaml"),
         *config.project.glob("notebooks/report/*.ipynb"),
         *CALIBRATION.glob("*"),
@@ -68,7 +62,7 @@ def prepare() -> None:
     """Check the tables, and draw the figures into `_report/` unless they are there."""
     config = paper_config()
     _check(config)
-    for study in _studies(config):
+    for study in config.quoted:
         require_current(config, study)
     folder = config.project / "_report"
     stamp = folder / _drawn_from(config)
