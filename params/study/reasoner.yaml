@@ -23,6 +23,12 @@ study:
   patching_problems: 50
   max_new_tokens: 2000
   shard: 100
+tasks:
+  entailmentbank:
+    sources:  # the development split has more trees than the study reads
+      - file: entailmentbank/task_1/dev.jsonl
+        url: https://raw.githubusercontent.com/allenai/entailment_bank/daac2fdb7ab52ec3ef8f2953f59288c1edd7c2f0/data/public_dataset/entailment_trees_emnlp2021_data_v2/dataset/task_1/dev.jsonl
+        sha256: a9779787851fcdf2cdd5841520deda73474ebc4915e562225744807b5d8d1f5d
 lead_model: smollm3_3b_thinking
 costs:
   reasoning_tokens: 1100
