@@ -24,7 +24,7 @@ def clone(project):
         shutil.copyfile(TEMPLATE / name, project / name)
 
 
-@pytest.mark.parametrize("name", ["smollm3_3b_thinking"])
+@pytest.mark.parametrize("name", ["smollm3_3b_thinking", "smollm3_3b_direct"])
 def test_a_fresh_clone_has_the_reasoners_traces(clone, name):
     stored = ModelStore(Model(load_config(["study=reasoner"]), name))
     assert stored.share_left(TRACES) == 0
