@@ -255,7 +255,8 @@ def test_fixed_prose_quotes_no_result_but_the_workshops():
     prose = re.sub(r"(?s)```.*?```|`.*?`", "", (TEMPLATE / "paper.qmd").read_text())
     settings = {"0.1", "0.2"}  # the margin, and the spread that states are brought to
     quoted = set(re.findall(r"\b0\.\d+", prose)) - settings
-    assert quoted == {"0.967", "0.488", "0.955", "0.090"}
+    on_tokens = {"0.871", "0.468", "0.390"}
+    assert quoted == {"0.967", "0.488", "0.955", "0.090", *on_tokens}
 
 
 def test_a_finding_is_stated_only_while_its_table_agrees(project):
