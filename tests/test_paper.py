@@ -127,6 +127,19 @@ def test_the_committed_tables_verify_and_render(project):
     assert (project / "_output/paper.pdf").stat().st_size > 100_000
 
 
+@pytest.mark.parametrize("study", ["pair", "reasoner"])
+def test_a_study_with_rules_of_its_own_draws_its_release(project, study):
+    shutil.copytree(SMALL.with_name(study), project / "data/results" / study)
+    reports = "notebooks/report"
+    shutil.copytree(TEMPLATE / reports, project / reports, dirs_exist_ok=True)
+    config = load_config([f"study={study}"])
+    notebooks = run_report(config)
+    assert "account.png" in figures(notebooks)
+    shown = str([cell.get("outputs") for cell in notebooks["verdicts.ipynb"].cells])
+    own = [claim for claim in config.verdicts.values() if claim.study == study]
+    assert own and all(claim.text[:20] in shown for claim in own)
+
+
 def test_the_tables_of_the_first_release_still_draw_and_give_no_verdict(project):
     shutil.copytree(FIRST_RELEASE / "small", project / "data/results/small")
     shutil.copy(FIRST_RELEASE / "small.yaml", project / "params/study")
