@@ -12,6 +12,7 @@ format:
   html:
     toc: true
     embed-resources: true
+    grid: {body-width: 950px}  # wide enough for the tables
     html-math-method: mathml
     include-in-header: {text: "<style>table {font-size: 0.8rem}</style>"}
   typst:
@@ -30,8 +31,6 @@ format:
           let is_long = measure(it, width: page.width).height > page.height / 3
           block(breakable: is_long, it)
         })
-        // A figure floats, so that it leaves no page half empty.
-        #show figure.where(kind: "quarto-float-fig"): set figure(placement: auto)
         #show figure.caption: set text(size: 9pt)
         #show figure.caption: set align(left)
         #show figure.caption.where(position: top): set block(sticky: true)
