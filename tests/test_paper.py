@@ -112,14 +112,18 @@ def test_a_paper_on_too_few_seeds_says_that_it_cannot_decide(project):
     assert "2 seeds, where a verdict needs 5" in Paper().trial().data
 
 
+def copy_reports(project):
+    reports = "notebooks/report"
+    shutil.copytree(TEMPLATE / reports, project / reports, dirs_exist_ok=True)
+
+
 def test_the_committed_tables_verify_and_render(project):
     if not shutil.which("quarto"):
         pytest.skip("quarto is not on the path")
     for study in COMMITTED:
         shutil.copytree(SMALL.with_name(study), project / "data/results" / study)
     shutil.copytree(TEMPLATE / "figures/account", project / "figures/account")
-    reports = "notebooks/report"
-    shutil.copytree(TEMPLATE / reports, project / reports, dirs_exist_ok=True)
+    copy_reports(project)
     assert verify(load_config())[1]
     pages = "".join(page.read_text() for page in render([]).glob("*.html"))
     drawn = {path.name for path in project.glob("figures/*/*.png")}
@@ -130,8 +134,7 @@ def test_the_committed_tables_verify_and_render(project):
 @pytest.mark.parametrize("study", ["pair", "reasoner"])
 def test_a_study_with_rules_of_its_own_draws_its_release(project, study):
     shutil.copytree(SMALL.with_name(study), project / "data/results" / study)
-    reports = "notebooks/report"
-    shutil.copytree(TEMPLATE / reports, project / reports, dirs_exist_ok=True)
+    copy_reports(project)
     config = load_config([f"study={study}"])
     notebooks = run_report(config)
     assert "account.png" in figures(notebooks)
@@ -143,8 +146,7 @@ def test_a_study_with_rules_of_its_own_draws_its_release(project, study):
 def test_the_tables_of_the_first_release_still_draw_and_give_no_verdict(project):
     shutil.copytree(FIRST_RELEASE / "small", project / "data/results/small")
     shutil.copy(FIRST_RELEASE / "small.yaml", project / "params/study")
-    reports = "notebooks/report"
-    shutil.copytree(TEMPLATE / reports, project / reports, dirs_exist_ok=True)
+    copy_reports(project)
     config = load_config(["study=small"])
     drawn = figures(run_report(config))
     assert {"ladder.png", "layers.png", "pools.png", "graphs.png"} <= drawn.keys()
